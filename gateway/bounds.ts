@@ -1,0 +1,15 @@
+/** Fixed limits on what callers and upstreams may send. docs/limits.md lists them for users. */
+
+const MiB = 1024 * 1024;
+
+/** A request body that must be parsed, or a reply that must be edited, before and after decompression. */
+export const MAX_PARSED_BYTES = 32 * MiB;
+export const MAX_JSON_DEPTH = 256;
+export const MAX_HEADER_BYTES = 64 * 1024;
+/** A tenant, session, tool, model, user, agent or run id. */
+export const MAX_ID_LENGTH = 256;
+export const MAX_CACHED_REPLY_BYTES = 8 * MiB;
+export const MAX_EVENT_BYTES = 32 * MiB;
+export const MAX_BATCH_MESSAGES = 100;
+/** How long a caller may take over its headers, and may stall while sending a body or reading a reply. */
+export const CLIENT_STALL_MS = 60_000;

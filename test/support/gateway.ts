@@ -1,0 +1,37 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { startGateway } from "../../gateway/gateway.ts";
+import { silentLog } from "../../gateway/log.ts";
+
+export function tempDir(t) {
+  const dir = mkdtempSync(join(tmpdir(), "spendgate-"));
+  // Hooks run in the order they were added, and what uses the directory is stopped by a later one.
+  t.after(() => process.once("exit", () => rmSync(dir, { recursive: true, force: true })));
+  return dir;
+}
+
+/** Writes a policy, given as YAML text or as an object, and returns its path. */
+export function policyFile(t, config) {
+  const file = join(tempDir(t), "app.yaml");
+  writeFileSync(file, typeof config === "string" ? config : stringify(config));
+  return file;
+}
+
+/**
+ * A gateway in this process, on free loopback ports and a memory store, closed when the test ends.
+ * `config` is a policy, `files` are more of them, `clock` replaces the store's, and the rest are `serve` flags.
+ */
+export async function gateway(t, { config, files = [], env = {}, clock, log = silentLog, ...flags } = {}) {
+  const file = config === undefined ? undefined : policyFile(t, config);
+  const running = await startGateway({
+    files: file ? [...files, file] : files,
+    flags: { listen: "127.0.0.1:0", admin: "127.0.0.1:0", store: "memory", ...flags },
+    env,
+    log,
+    clock,
+  });
+  t.after(() => running.close());
+  return { ...running, file };
+}
