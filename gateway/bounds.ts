@@ -5,6 +5,8 @@ const MiB = 1024 * 1024;
 /** A request body that must be parsed, or a reply that must be edited, before and after decompression. */
 export const MAX_PARSED_BYTES = 32 * MiB;
 export const MAX_JSON_DEPTH = 256;
+/** Keys and values in one JSON body: each costs far more memory parsed than written. */
+export const MAX_JSON_ITEMS = 4_000_000;
 export const MAX_HEADER_BYTES = 64 * 1024;
 /** A tenant, session, tool, model, user, agent or run id. */
 export const MAX_ID_LENGTH = 256;

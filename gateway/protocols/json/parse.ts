@@ -1,0 +1,178 @@
+/** Reads JSON so that no upstream can take it to mean something else, and no body can exhaust the gateway. */
+
+import { isUtf8 } from "node:buffer";
+import { MAX_JSON_DEPTH, MAX_JSON_ITEMS } from "../../bounds.ts";
+import { Failure } from "../../failures.ts";
+import {
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  isEscaped,
+  isSpace,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  stringEnd,
+} from "./scan.ts";
+
+export type JsonObject = Record<string, unknown>;
+
+/** Text this short can't hold JSON.parse up for long, whatever its shape, so its bounds are checked afterwards. */
+const HARMLESS_LENGTH = 1024 * 1024;
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/**
+ * Parses a request. Throws a `Failure` for malformed text, a repeated key or a body past the bounds. An integer that
+ * a double can't hold comes back as a string of its digits, so that two of them never read as one.
+ */
+export function parseJson(body: Buffer): unknown {
+  const text = decode(body);
+  if (text.includes("\ufffd") && !isUtf8(body)) throw malformed("it is not UTF-8");
+  const value = parseBounded(text);
+  const census = { keys: 0, rounded: false };
+  survey(value, 0, census);
+  if (census.keys !== countKeyEnds(text)) rejectRepeatedKey(text);
+  return census.rounded ? JSON.parse(quoteLongIntegers(text)) : value;
+}
+
+/** Parses a reply, as its client would. Undefined if it is malformed or past the bounds. */
+export function readJson(body: Buffer): unknown {
+  try {
+    const value = parseBounded(decode(body));
+    survey(value, 0, { keys: 0, rounded: false });
+    return value;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * An object's own member; undefined for anything else. Go's decoder matches keys in any case, so one that differs
+ * from `name` only in case is a `Failure`.
+ */
+export function member(object: unknown, name: string): unknown {
+  if (!isObject(object)) return undefined;
+  let value: unknown;
+  for (const key in object) {
+    if (key === name) value = object[key];
+    else if (key.length === name.length && foldCase(key) === foldCase(name)) {
+      throw new Failure("bad_request", `The JSON key "${key}" could be read as "${name}". Spell it "${name}".`);
+    }
+  }
+  return value;
+}
+
+/** By way of upper case, so that the long s and the Kelvin sign fold to ASCII, as they do in Go. */
+export function foldCase(key: string): string {
+  return key.toUpperCase().toLowerCase();
+}
+
+function decode(body: Buffer): string {
+  const text = body.toString();
+  return text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
+}
+
+function parseBounded(text: string): unknown {
+  if (text.length > HARMLESS_LENGTH) checkBounds(text);
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    checkBounds(text);
+    // V8 quotes the text around the fault, which may be a credential.
+    throw malformed((error as Error).message.replace(/, (?:\.\.\.)?".*/s, ""));
+  }
+}
+
+function malformed(cause: string): Failure {
+  return new Failure("bad_request", `The body is not valid JSON: ${cause}.`);
+}
+
+function tooDeep(): Failure {
+  return new Failure("bad_request", `The JSON body is nested more than ${MAX_JSON_DEPTH} levels deep.`);
+}
+
+function checkBounds(text: string): void {
+  let depth = 0;
+  let items = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = stringEnd(text, at) - 1;
+    else if (code === COMMA || code === COLON) items++;
+    else if (code === CLOSE_OBJECT || code === CLOSE_ARRAY) depth--;
+    else if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
+      items++;
+      if (++depth > MAX_JSON_DEPTH) throw tooDeep();
+    }
+    if (items > MAX_JSON_ITEMS) {
+      throw new Failure("body_too_large", `The JSON body has more than ${MAX_JSON_ITEMS} keys and values.`);
+    }
+  }
+}
+
+function survey(value: unknown, depth: number, census: { keys: number; rounded: boolean }): void {
+  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) census.rounded = true;
+  if (typeof value !== "object" || value === null) return;
+  if (depth === MAX_JSON_DEPTH) throw tooDeep();
+  if (Array.isArray(value)) {
+    for (const element of value) survey(element, depth + 1, census);
+    return;
+  }
+  for (const key in value) {
+    census.keys++;
+    survey((value as JsonObject)[key], depth + 1, census);
+  }
+}
+
+/**
+ * Counts colons that follow an unescaped quote: one for each key written, and one for each string that starts with a
+ * colon. If as many keys were parsed, none was repeated. This spares a walk through every string of a long prompt.
+ */
+function countKeyEnds(text: string): number {
+  let count = 0;
+  for (let colon = text.indexOf(":"); colon !== -1; colon = text.indexOf(":", colon + 1)) {
+    let at = colon - 1;
+    while (isSpace(text.charCodeAt(at))) at--;
+    if (text.charCodeAt(at) === QUOTE && !isEscaped(text, at)) count++;
+  }
+  return count;
+}
+
+function rejectRepeatedKey(text: string): void {
+  const open: Set<string>[] = [];
+  let lastString = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) {
+      lastString = at;
+      at = stringEnd(text, at) - 1;
+    } else if (code === OPEN_OBJECT) open.push(new Set());
+    else if (code === CLOSE_OBJECT) open.pop();
+    else if (code === COLON) {
+      const key: string = JSON.parse(text.slice(lastString, at));
+      if (open.at(-1)?.has(key)) {
+        const name = JSON.stringify(key.slice(0, 64));
+        throw new Failure("bad_request", `The JSON body repeats the key ${name}. Send it once.`);
+      }
+      open.at(-1)?.add(key);
+    }
+  }
+}
+
+function quoteLongIntegers(text: string): string {
+  const token = /"|-?\d[\d.eE+-]*/g;
+  let quoted = "";
+  let copied = 0;
+  for (let match = token.exec(text); match; match = token.exec(text)) {
+    const [written] = match;
+    if (written === '"') token.lastIndex = stringEnd(text, match.index);
+    else if (/^-?\d{16,}$/.test(written) && !Number.isSafeInteger(Number(written))) {
+      quoted += `${text.slice(copied, match.index)}"${written}"`;
+      copied = token.lastIndex;
+    }
+  }
+  return quoted + text.slice(copied);
+}
