@@ -1,0 +1,50 @@
+import { type Metric, Registry } from "prom-client";
+
+export type Labels = Readonly<Record<string, string>>;
+
+export interface Sample {
+  readonly labels: Labels;
+  readonly value: number;
+  /** For a histogram's `_bucket`, `_sum` and `_count`. */
+  readonly metricName?: string;
+}
+
+/** One metric as it stands at a scrape, in the shape that prom-client's registry reads. */
+export interface Family {
+  readonly name: string;
+  readonly help: string;
+  readonly type: "counter" | "gauge" | "histogram";
+  readonly values: readonly Sample[];
+}
+
+export function counter(name: string, help: string, values: number | readonly Sample[]): Family {
+  return { ...gauge(name, help, values), type: "counter" };
+}
+
+export function gauge(name: string, help: string, values: number | readonly Sample[]): Family {
+  return { name, help, type: "gauge", values: typeof values === "number" ? [{ labels: {}, value: values }] : values };
+}
+
+export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+
+/**
+ * The registry takes the families whole. prom-client's own counters would hash every label set again, and their
+ * hash confuses label values that hold commas and colons, as callers' names may.
+ */
+export function expose(families: readonly Family[]): Promise<string> {
+  const registry = new Registry();
+  for (const family of families) {
+    registry.registerMetric({ name: family.name, get: () => family } as unknown as Metric);
+  }
+  return registry.metrics();
+}
+
+/** The map's value for a key, made on first use. */
+export function entryOf<K, V>(map: Map<K, V>, key: K, make: () => V): V {
+  let value = map.get(key);
+  if (value === undefined) {
+    value = make();
+    map.set(key, value);
+  }
+  return value;
+}

@@ -1,0 +1,32 @@
+export const OTHER = "other";
+
+/** Half a surrogate pair has no UTF-8, so two names that differ only there would be one series twice. */
+const UNPRINTABLE = /\p{Surrogate}/u;
+
+/** The values of one label that callers choose. Declared names always keep theirs; the rest are first come, first served. */
+export class LabelCap {
+  #declared: ReadonlySet<string> = new Set();
+  #max: number;
+  readonly #admitted = new Set<string>();
+
+  constructor(max: number) {
+    this.#max = max;
+  }
+
+  /** Names admitted earlier stay, since a counter must not move between series. */
+  configure(max: number, declared: Iterable<string>): void {
+    this.#max = max;
+    this.#declared = new Set(declared);
+  }
+
+  declares(name: string): boolean {
+    return this.#declared.has(name);
+  }
+
+  label(name: string): string {
+    if (this.#admitted.has(name) || this.#declared.has(name)) return name;
+    if (this.#admitted.size >= this.#max || UNPRINTABLE.test(name)) return OTHER;
+    this.#admitted.add(name);
+    return name;
+  }
+}
