@@ -26,6 +26,8 @@ export interface Call {
   params(): Readonly<Record<string, unknown>>;
   /** A digest that identical calls share. */
   fingerprint(): string;
+  /** The estimate for the request as hooks have edited it. Absent where edits can't change the cost. */
+  reestimate?(set: Readonly<Record<string, unknown>>, remove: readonly string[]): Estimate;
 }
 
 export interface Message {
