@@ -1,0 +1,86 @@
+import { z } from "zod";
+import type { Tool, Upstream } from "../policy.ts";
+import { toolKey } from "../tools.ts";
+import type { Names } from "./names.ts";
+import type { Reader } from "./reader.ts";
+import { compileRoute } from "./routes.ts";
+import { valueTemplate } from "./templates.ts";
+import { find, isBlank, type Node, positionOf, textNode } from "./tree.ts";
+import * as v from "./values.ts";
+
+export const toolSchema = v.mapping({
+  match: v.text.optional().describe("The requests that are this tool, such as GET /v1/search. * globs."),
+  params: z.record(z.string(), v.name).nullish().describe("The policy's name for a parameter, then the request's."),
+  cost_usd: v.nanodollars.optional().describe("The price of one call."),
+  cache: z
+    .union([v.mapping({ fresh_for: v.durationMs }), v.flag])
+    .optional()
+    .describe("Keep replies for calls that a limit turns away; with fresh_for, answer repeats from them too."),
+  notice: z
+    .union([v.mapping({ field: v.name }), v.choice(["body", "header"])])
+    .optional()
+    .describe("Where a reply carries the gateway's notice."),
+  on_miss: v.later,
+});
+
+export const onMissSchema = v.mapping({ status: v.httpStatus.optional(), body: v.later });
+
+type Owner = Pick<Upstream, "name" | "protocol" | "basePath" | "tool">;
+
+export function readTools(reader: Reader, names: Names, block: Node | undefined, upstream: Owner): Tool[] {
+  const tools: Tool[] = [];
+  const keys = new Set<string>();
+  for (const [written, { keyAt, node }] of reader.entries(block, `tools in upstream ${upstream.name}`)) {
+    const subject = `tool ${written}`;
+    const name = reader.read(v.toolName, textNode(written, keyAt), `a key of tools in upstream ${upstream.name}`);
+    const given = reader.read(toolSchema, node, subject);
+    if (name === undefined) continue;
+    const spellings = find(node, "match") ? [name] : fullNames(name, upstream);
+    for (const spelling of spellings) names.declareTool(spelling, "gateway");
+    if (!given) continue;
+    const at = positionOf(node, "match");
+    if (given.match && upstream.protocol === "mcp") {
+      reader.report(at, `${subject} can't have a match: on an MCP upstream, each call names its tool.`);
+    }
+    const params = new Map(Object.entries(given.params ?? {}));
+    for (const param of [...params].flat()) names.declareParam(param);
+    const context = { basePath: upstream.basePath, earlier: tools, subject, at };
+    const settings = {
+      route: given.match === undefined ? undefined : compileRoute(reader, given.match, context),
+      params,
+      nanodollars: given.cost_usd,
+      cache: Boolean(given.cache),
+      freshForMs: typeof given.cache === "object" ? given.cache.fresh_for : 0,
+      notice: given.notice ?? "body",
+      onMiss: readOnMiss(reader, names, find(node, "on_miss"), `on_miss of ${subject}`),
+    };
+    for (const spelling of spellings) {
+      const key = toolKey(spelling);
+      if (keys.has(key))
+        reader.report(keyAt, `${subject} is listed twice: case and separators don't distinguish tools.`);
+      keys.add(key);
+      tools.push({ name: spelling, key, ...settings });
+    }
+  }
+  return tools;
+}
+
+/**
+ * A protocol puts the upstream's name before each call's. On the upstream `web`, `web_search` could be the whole
+ * name or the server's own, so it stands for both.
+ */
+function fullNames(name: string, { name: upstream, protocol, tool }: Owner): string[] {
+  if (protocol === "http" || (tool !== undefined && toolKey(tool) === toolKey(name))) return [name];
+  if (name.toLowerCase().startsWith(`${upstream.toLowerCase()}.`)) return [name];
+  const prefixed = `${upstream}.${name}`;
+  return toolKey(name).startsWith(`${toolKey(upstream)}_`) ? [name, prefixed] : [prefixed];
+}
+
+function readOnMiss(reader: Reader, names: Names, node: Node | undefined, subject: string): Tool["onMiss"] {
+  const given = node && reader.read(onMissSchema, node, subject);
+  if (!node || !given) return undefined;
+  const written = find(node, "body");
+  if (!written || isBlank(written)) return reader.report(node.at, `${subject} needs "body": the reply to send.`);
+  const body = valueTemplate({ reader, names, event: "on_miss", subject }, written);
+  return body && { status: given.status ?? 200, body };
+}
