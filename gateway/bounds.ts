@@ -7,6 +7,8 @@ export const MAX_PARSED_BYTES = 32 * MiB;
 export const MAX_JSON_DEPTH = 256;
 /** Keys and values in one JSON body: each costs far more memory parsed than written. */
 export const MAX_JSON_ITEMS = 4_000_000;
+/** Fields in one form, or parts in one multipart body. */
+export const MAX_FORM_FIELDS = 100_000;
 export const MAX_HEADER_BYTES = 64 * 1024;
 /** A tenant, session, tool, model, user, agent or run id. */
 export const MAX_ID_LENGTH = 256;

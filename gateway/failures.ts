@@ -5,6 +5,7 @@ export const failures = {
   unauthorized: { status: 401, proxyError: "http_request_denied", blame: "client" },
   forbidden: { status: 403, proxyError: "http_request_denied", blame: "client" },
   no_upstream: { status: 404, proxyError: "destination_not_found", blame: "client" },
+  deprecated_transport: { status: 405, proxyError: "http_request_denied", blame: "client" },
   request_timeout: { status: 408, proxyError: "http_request_error", blame: "client" },
   body_too_large: { status: 413, proxyError: "http_request_error", blame: "client" },
   unsupported_encoding: { status: 415, proxyError: "http_request_error", blame: "client" },

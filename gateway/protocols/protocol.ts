@@ -1,7 +1,7 @@
 /** What the pipeline needs to know about a wire format. It has no branch of its own on which one it is serving. */
 
 import type { Message } from "../../policies/call.ts";
-import type { Tool, Upstream } from "../../policies/policy.ts";
+import type { Hook, Tool, Upstream } from "../../policies/policy.ts";
 import type { Charge, Estimate } from "../../policies/usage.ts";
 
 /** One instance serves one upstream of one policy. */
@@ -77,6 +77,11 @@ export interface Dialogue {
   readonly estimate: Estimate | undefined;
   /** By the request's own names. The same object each time. Throws a `Failure` like `open`. */
   params(): Params;
+  /**
+   * True when `params` lost something that tells requests apart, such as bytes that are not UTF-8, or a query
+   * param that the body overlaid. The cache key must then be the whole request. Throws like `params`.
+   */
+  paramsLossy?(): boolean;
   /** Text that two requests share only if they ask the same thing, so without ids that differ on each try. */
   identity(): string;
   /** False when neither this request's reply may be cached nor the request be answered from the cache. */
@@ -161,4 +166,5 @@ export interface Notice {
   readonly [extra: string]: unknown;
 }
 
-export type ProtocolFactory = (upstream: Upstream) => Protocol;
+/** `hooks` say which params decide a call's fate, and so may be sent only one way. Without them, any may. */
+export type ProtocolFactory = (upstream: Upstream, hooks?: readonly Hook[]) => Protocol;
