@@ -13,7 +13,7 @@ interface Reply {
   readonly body: string | Buffer;
 }
 
-const SAFETY_HEADERS = {
+const REPLY_HEADERS = {
   "cache-control": "no-store",
   "content-security-policy":
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -21,6 +21,8 @@ const SAFETY_HEADERS = {
   "cross-origin-resource-policy": "same-origin",
   "referrer-policy": "same-origin",
   "x-content-type-options": "nosniff",
+  // Lets a client tell this port from the agents' one, whose upstream may answer 200 to anything.
+  "spendgate-admin": "1",
 };
 
 /** Metrics, health, the admin API and the page. The caller listens and closes. */
@@ -55,7 +57,7 @@ export function createAdminServer(runtime: Runtime, metrics: Metrics, options: A
       .then(({ status, type, body }) => {
         if (status === 401) response.setHeader("www-authenticate", 'Bearer realm="spendgate"');
         response.writeHead(status, {
-          ...SAFETY_HEADERS,
+          ...REPLY_HEADERS,
           "content-type": type,
           "content-length": Buffer.byteLength(body),
         });
