@@ -1,0 +1,176 @@
+import { type Charge, type Estimate, NO_CHARGE } from "../../../policies/usage.ts";
+import { MAX_ID_LENGTH } from "../../bounds.ts";
+import { Failure } from "../../failures.ts";
+import { editMembers } from "../json/edit.ts";
+import { isObject, type JsonObject, member, parseJson, readJson } from "../json/parse.ts";
+import type { Dialogue, Edits, Notice, Params, ReplyHead, ReplyReader, Request } from "../protocol.ts";
+import type { Api } from "./api.ts";
+import { Bill } from "./bill.ts";
+import type { Endpoint } from "./endpoints.ts";
+import { type Dialect, errorBody } from "./errors.ts";
+import type { PriceBook } from "./prices.ts";
+import { readerFor } from "./readers.ts";
+
+/** What all of one upstream's dialogues share. */
+export interface Host {
+  readonly name: string;
+  readonly dialect: Dialect;
+  readonly prices: PriceBook;
+}
+
+type Outgoing = ReturnType<Dialogue["outgoing"]>;
+
+/** A request to a model provider whose tokens the gateway does not count. Its body passes unread. */
+export class ProviderDialogue implements Dialogue {
+  readonly counts: boolean;
+  readonly tool: string | undefined;
+  model = "";
+  estimate: Estimate | undefined;
+  cacheable = false;
+  /** A note that the client never saw would be missing from its next request, and break signed reasoning. */
+  readonly carriesMessages = false;
+  readonly inspect = undefined;
+  protected readonly request: Request;
+  readonly #dialect: Dialect;
+  #params: Params | undefined;
+
+  constructor(host: Host, { name, dialect, unmeterable }: Endpoint, request: Request) {
+    this.counts = name !== undefined;
+    this.tool = name && `${host.name}.${name}`;
+    if (unmeterable !== undefined) this.estimate = { tokens: 0, nanodollars: undefined, metered: false, unmeterable };
+    this.request = request;
+    this.#dialect = dialect ?? host.dialect;
+  }
+
+  params(): Params {
+    this.#params ??= { ...Object.fromEntries(new URLSearchParams(this.request.query)), ...this.members() };
+    return this.#params;
+  }
+
+  /** The body's members, if it is a JSON object. */
+  protected members(): JsonObject | undefined {
+    const { body, headers } = this.request;
+    const value = body?.length && /json/i.test(`${headers["content-type"]}`) ? parseJson(body) : undefined;
+    return isObject(value) ? value : undefined;
+  }
+
+  identity(): string {
+    const { method, path, query, body } = this.request;
+    return `${method} ${path}?${query}\n${body?.toString("latin1") ?? ""}`;
+  }
+
+  outgoing(edits: Edits | undefined): Outgoing {
+    const { query, body } = this.request;
+    if (!body || !changesParams(edits) || !this.members()) return undefined;
+    return { query, body: editMembers(body, edits.set, edits.remove) };
+  }
+
+  reader(_head: ReplyHead): ReplyReader | undefined {
+    return undefined;
+  }
+
+  unanswered(): Charge {
+    return NO_CHARGE;
+  }
+
+  annotatable(): boolean {
+    return false;
+  }
+
+  resultValue(body: Buffer): unknown {
+    return readJson(body) ?? body.toString();
+  }
+
+  annotate(): undefined {
+    return undefined;
+  }
+
+  adopt(body: Buffer): Buffer {
+    return body;
+  }
+
+  refusal(status: number, notice: Notice): { status: number; body: Buffer } {
+    const code = notice.status ?? "blocked";
+    const error = errorBody(this.#dialect, status, code, notice.message ?? code);
+    return { status, body: this.answer({ spendgate: notice, ...error }) };
+  }
+
+  answer(value: unknown): Buffer {
+    return Buffer.from(JSON.stringify(value));
+  }
+}
+
+/** A call whose tokens are held before it goes and read from its reply. */
+export class ModelDialogue extends ProviderDialogue {
+  readonly #prices: PriceBook;
+  readonly #pathModel: string | undefined;
+  #bill: Bill;
+  /** Dropped once the call leaves, so that a long stream does not keep its prompt twice. */
+  #parsed: JsonObject | undefined;
+  #hidesUsage = false;
+  #sentAtMs: number | undefined;
+
+  constructor(host: Host, endpoint: Endpoint, api: Api, pathModel: string | undefined, request: Request) {
+    super(host, endpoint, request);
+    this.#prices = host.prices;
+    this.#pathModel = pathModel;
+    this.#parsed = parseRequest(request.body);
+    this.#bill = this.#billFor(api, this.#parsed);
+    this.model = this.#bill.model;
+    this.estimate = this.#bill.estimate;
+    this.cacheable = !this.#bill.ask.streams && this.estimate.unmeterable === undefined;
+  }
+
+  #billFor(api: Api, parsed: JsonObject): Bill {
+    const model = this.#pathModel ?? member(parsed, "model") ?? "";
+    if (typeof model !== "string" || model.length > MAX_ID_LENGTH) {
+      throw new Failure("bad_request", `The model must be a name of at most ${MAX_ID_LENGTH} characters.`);
+    }
+    return new Bill(api, model, parsed, this.request.body?.length ?? 0, this.#prices);
+  }
+
+  protected override members(): JsonObject {
+    const parsed = this.#parsed ?? parseRequest(this.request.body);
+    return this.#pathModel === undefined ? parsed : { ...parsed, model: this.#pathModel };
+  }
+
+  override outgoing(edits: Edits | undefined): Outgoing {
+    const { api } = this.#bill;
+    const { provider } = this.#prices;
+    let body = this.request.body as Buffer;
+    let parsed = this.#parsed ?? parseRequest(body);
+    this.#parsed = undefined;
+    this.#sentAtMs = performance.now();
+    if (changesParams(edits)) {
+      body = editMembers(body, edits.set, edits.remove);
+      parsed = parseRequest(body);
+      this.#bill = this.#billFor(api, parsed);
+    }
+    const affordable = edits?.outputLimit;
+    if (affordable !== undefined && affordable < (this.#bill.ask.outputLimit ?? Number.POSITIVE_INFINITY)) {
+      body = api.limit(body, parsed, affordable, provider);
+      this.#bill.limitOutput(affordable);
+    }
+    this.#hidesUsage = this.#bill.ask.omitsUsage === true;
+    if (this.#hidesUsage) body = editMembers(body, { include_usage: true }, [], ["stream_options"]);
+    return body === this.request.body ? undefined : { query: this.request.query, body };
+  }
+
+  override reader(head: ReplyHead): ReplyReader {
+    return readerFor(head, this.#bill, this.#hidesUsage, () => this.unanswered());
+  }
+
+  override unanswered(): Charge {
+    return this.#bill.unanswered(this.#sentAtMs === undefined ? 0 : performance.now() - this.#sentAtMs);
+  }
+}
+
+function changesParams(edits: Edits | undefined): edits is Edits {
+  return edits !== undefined && (edits.remove.length > 0 || Object.keys(edits.set).length > 0);
+}
+
+function parseRequest(body: Buffer | undefined): JsonObject {
+  const value = body?.length ? parseJson(body) : undefined;
+  if (!isObject(value)) throw new Failure("bad_request", "A model call needs a JSON object as its body.");
+  return value;
+}
