@@ -73,7 +73,8 @@ function parse(source: string, context: Context): Parts {
   // In `{{{x}}}` the outer braces are text.
   const opening = /\{\{(?!\{)/g;
   for (let open = opening.exec(source); open !== null; open = opening.exec(source)) {
-    const { tokens, end } = tokenise(source, opening.lastIndex, "}}");
+    const closes = source.includes("}}", open.index);
+    const { tokens, end } = tokenise(source, closes ? opening.lastIndex : source.length, "}}");
     if (end >= source.length) throw new ExpressionError('this "{{" has no closing "}}"', open.index);
     texts.push(source.slice(offset, open.index));
     placeholders.push(placeholder(tokens, end, context));

@@ -50,7 +50,9 @@ export function tokenise(source: string, start = 0, stop?: string): { tokens: To
       return { tokens, end: offset };
     }
     const [type, written] = scan(source, offset, tokens);
-    tokens.push({ type, text: respell(type, written), offset });
+    const text = respell(type, written);
+    if (type === "number" && text === "Infinity") throw new ExpressionError(`${written} is too large`, offset);
+    tokens.push({ type, text, offset });
     offset += written.length;
   }
 }
