@@ -8,6 +8,7 @@ import type { Api } from "./api.ts";
 import { Bill } from "./bill.ts";
 import type { Endpoint } from "./endpoints.ts";
 import { type Dialect, errorBody } from "./errors.ts";
+import { askForUsage } from "./openai.ts";
 import type { PriceBook } from "./prices.ts";
 import { readerFor } from "./readers.ts";
 
@@ -152,7 +153,7 @@ export class ModelDialogue extends ProviderDialogue {
       this.#bill.limitOutput(affordable);
     }
     this.#hidesUsage = this.#bill.ask.omitsUsage === true;
-    if (this.#hidesUsage) body = editMembers(body, { include_usage: true }, [], ["stream_options"]);
+    if (this.#hidesUsage) body = askForUsage(body, parsed);
     return body === this.request.body ? undefined : { query: this.request.query, body };
   }
 

@@ -1,6 +1,6 @@
 /** OpenAI's APIs, and the servers that imitate them. */
 
-import { editMembers } from "../json/edit.ts";
+import { editMembers, prependMember } from "../json/edit.ts";
 import { isObject, type JsonObject, member } from "../json/parse.ts";
 import { type Api, type Ask, declaredLimit, isOn, OPEN_OUTPUT_TOKENS, type Replies } from "./api.ts";
 import type { Scale } from "./prompt.ts";
@@ -57,6 +57,13 @@ function askCompletion(request: JsonObject, choices: number): Ask {
   };
 }
 
+export function askForUsage(body: Buffer, request: JsonObject): Buffer {
+  const options = { include_usage: true };
+  // A new first member needs no scan of the prompt.
+  if (request.stream_options === undefined) return prependMember(body, "stream_options", options);
+  return editMembers(body, options, [], ["stream_options"]);
+}
+
 /** Overwrites whichever limits the request has, or else adds one under the `usual` name. */
 function limitCompletion(body: Buffer, request: JsonObject, tokens: number, usual: string): Buffer {
   const present = ["max_completion_tokens", "max_tokens"].filter((name) => (request[name] ?? null) !== null);
@@ -70,7 +77,7 @@ export const chat: Api = {
   limit(body, request, tokens, provider) {
     // OpenAI's reasoning models reject the older name, and many other servers know no other.
     const isOpenAi =
-      provider === "azure" || (provider === "openai" && /^(?:gpt-\d|o\d|chat|ft:)/.test(`${request.model}`));
+      provider === "azure" || (provider === "openai" && /^(?:gpt-\d|o\d|chat|ft:)/.test(textOf(request.model) ?? ""));
     return limitCompletion(body, request, tokens, isOpenAi ? "max_completion_tokens" : "max_tokens");
   },
   replies: completionReplies,
