@@ -1,10 +1,10 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Redis } from "ioredis";
-import { tempDir } from "./gateway.ts";
 import { needsPrograms } from "./needs.ts";
 import { until } from "./until.ts";
 
@@ -54,7 +54,7 @@ function certificate(dir) {
  * `url` is a patient store URL, and `address` is the same with no options.
  */
 export async function redis(t, { program = "redis-server", config = {}, password, tls = false, args = [] } = {}) {
-  const dir = tempDir(t);
+  const dir = mkdtempSync(join(tmpdir(), "spendgate-redis-"));
   const file = join(dir, "redis.conf");
   const files = tls ? certificate(dir) : undefined;
   let port;
@@ -87,7 +87,7 @@ export async function redis(t, { program = "redis-server", config = {}, password
     await running.exited;
   };
   // Added from within a hook, this runs after those of the stores and gateways that use the server.
-  t.after(() => t.after(() => kill()));
+  t.after(() => t.after(() => kill().then(() => rmSync(dir, { recursive: true, force: true }))));
   const address = `${tls ? "rediss" : "redis"}://${password ? `:${encodeURIComponent(password)}@` : ""}127.0.0.1:${port}`;
   const pem = files && { ca: readFileSync(files.cert), cert: readFileSync(files.cert), key: readFileSync(files.key) };
   return {

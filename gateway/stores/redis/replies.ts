@@ -1,0 +1,156 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { decode } from "@msgpack/msgpack";
+import type { CachedReply, ReplyCache } from "../../cache/reply-cache.ts";
+import type { StoreClock } from "./clock.ts";
+import { type Connection, within } from "./connection.ts";
+import { decodeEntry, digest, PutBuffer } from "./entries.ts";
+import { GENERATIONS, getScript, labelsScript, putScript, trimScript } from "./lua/cache.ts";
+
+const MiB = 1024 * 1024;
+const MAX_PUT_BYTES = MiB / 4;
+
+/** Replies are not cached while this much has yet to reach Redis. */
+const MAX_UNSENT_BYTES = 32 * MiB;
+
+/** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
+const SECOND_LOOK_MS = 10;
+
+/** The reply cache that a fleet shares. Each turn's puts are one script call, and so are its gets. */
+export class RedisReplies implements ReplyCache {
+  errors = 0;
+  /** Of the whole fleet's cache, as last heard. */
+  bytes = 0;
+  private wantedBytes: number;
+  /** Counters matter more than bodies, so the cache gets at most half of a Redis with a `maxmemory`. */
+  private allowedBytes = Number.POSITIVE_INFINITY;
+  private readonly puts = new PutBuffer();
+  private unsentBytes = 0;
+  private lastPut: Promise<void> = Promise.resolve();
+  private gets = new Map<string, ((entry: Buffer | undefined) => void)[]>();
+  private scheduled = false;
+  private readonly connection: () => Connection | undefined;
+  private readonly clock: StoreClock;
+  private readonly timeoutMs: number;
+
+  constructor(connection: () => Connection | undefined, clock: StoreClock, budgetBytes: number, timeoutMs: number) {
+    this.connection = connection;
+    this.clock = clock;
+    this.wantedBytes = budgetBytes;
+    this.timeoutMs = timeoutMs;
+  }
+
+  private get budgetBytes(): number {
+    return Math.min(this.wantedBytes, this.allowedBytes);
+  }
+
+  put(shelf: string, key: string, label: string, reply: CachedReply, ttlMs: number): void {
+    if (this.unsentBytes > MAX_UNSENT_BYTES) {
+      this.errors++;
+      return;
+    }
+    const { budgetBytes, puts } = this;
+    const bytes = PutBuffer.sizeOf(label, reply);
+    if (puts.bytes + bytes > Math.min(MAX_PUT_BYTES, budgetBytes / GENERATIONS)) this.sendPuts();
+    if (bytes <= budgetBytes) puts.add(shelf, key, label, reply, this.clock.nowMs() + ttlMs);
+    else puts.addRemoval(shelf, key);
+    this.schedule();
+  }
+
+  async get(shelf: string, key: string): Promise<CachedReply | undefined> {
+    if (!this.connection()) return undefined;
+    const name = digest(shelf) + digest(key);
+    const entry = await new Promise<Buffer | undefined>((resolve) => {
+      const waiting = this.gets.get(name);
+      if (waiting) waiting.push(resolve);
+      else this.gets.set(name, [resolve]);
+      this.schedule();
+    });
+    return entry && decodeEntry(entry, this.clock.nowMs());
+  }
+
+  async labels(shelf: string, count: number): Promise<string[]> {
+    this.sendPuts();
+    const reply = this.connection()?.run(labelsScript, [Buffer.from(digest(shelf), "latin1"), count]);
+    const labels = reply && (await this.orMiss(reply));
+    return labels ? (decode(labels) as string[]) : [];
+  }
+
+  resize(budgetBytes: number): void {
+    this.wantedBytes = budgetBytes;
+  }
+
+  /** Drops what has expired or exceeds the budget, and learns how much is in use and how much Redis can hold. */
+  async trim(connection: Connection): Promise<void> {
+    const [bytes, maxMemoryBytes] = decode(await connection.run(trimScript, [this.budgetBytes])) as [number, number];
+    this.bytes = bytes;
+    this.allowedBytes = maxMemoryBytes > 0 ? maxMemoryBytes / 2 : Number.POSITIVE_INFINITY;
+  }
+
+  /** Empties the cache, and says whether it held anything. */
+  async drop(connection: Connection): Promise<boolean> {
+    const [, , hadEntries] = decode(await connection.run(trimScript, [0])) as [number, number, boolean];
+    return hadEntries;
+  }
+
+  /** Resolves when Redis has every put so far, or cannot be reached. */
+  async flush(): Promise<void> {
+    this.sendPuts();
+    await this.orMiss(this.lastPut);
+  }
+
+  private sendPuts(): void {
+    if (this.puts.bytes === 0) return;
+    const { blob, expiresMs } = this.puts.take();
+    const reply = this.connection()?.run(putScript, [this.budgetBytes, expiresMs, blob]);
+    if (!reply) return;
+    this.unsentBytes += blob.length;
+    this.lastPut = reply.then(
+      (bytes) => {
+        this.unsentBytes -= blob.length;
+        this.bytes = decode(bytes) as number;
+      },
+      () => {
+        this.unsentBytes -= blob.length;
+        this.errors++;
+      },
+    );
+  }
+
+  private schedule(): void {
+    if (this.scheduled) return;
+    this.scheduled = true;
+    setImmediate(() => {
+      this.scheduled = false;
+      this.sendPuts();
+      if (this.gets.size > 0) void this.sendGets();
+    });
+  }
+
+  private async sendGets(): Promise<void> {
+    const { gets } = this;
+    this.gets = new Map();
+    const answer = (name: string, entry: Buffer | undefined): void => {
+      for (const resolve of gets.get(name) ?? []) resolve(entry);
+      gets.delete(name);
+    };
+    const look = async (): Promise<void> => {
+      const names = [...gets.keys()];
+      if (names.length === 0) return;
+      const entries = await this.connection()?.run<(Buffer | null)[]>(getScript, [
+        Buffer.from(names.join(""), "latin1"),
+      ]);
+      names.forEach((name, i) => {
+        if (entries?.[i]) answer(name, entries[i]);
+      });
+    };
+    await this.orMiss(look().then(() => (gets.size > 0 ? sleep(SECOND_LOOK_MS).then(look) : undefined)));
+    for (const name of [...gets.keys()]) answer(name, undefined);
+  }
+
+  private orMiss<T>(work: Promise<T>): Promise<T | undefined> {
+    return within(work, this.timeoutMs).catch(() => {
+      this.errors++;
+      return undefined;
+    });
+  }
+}
