@@ -1,8 +1,8 @@
-import type { Condition, Hook, HookEvent, Policy, Upstream } from "../policy.ts";
+import type { Condition, Hook, HookEvent, Policy } from "../policy.ts";
 import { compileAction, runtimeActionName } from "./actions.ts";
 import { compileCondition, partsOf } from "./conditions.ts";
 import { eventKeys, finishEvents, gatewayEvents, hookSchema, runtimeConditions, tuningSchema } from "./dialect.ts";
-import type { Names } from "./names.ts";
+import type { HookSite } from "./gates.ts";
 import type { Reader } from "./reader.ts";
 import { find, keyPosition, type Node, positionOf, writtenText } from "./tree.ts";
 import { flatten, outline, type Typed } from "./typed.ts";
@@ -23,42 +23,57 @@ interface Draft extends Placed {
   readonly actions: readonly Typed[];
 }
 
-export async function readHooks(
-  reader: Reader,
-  names: Names,
-  roots: readonly Node[],
-  upstreams: readonly Upstream[] | undefined,
-): Promise<Pick<Policy, "hooks" | "skipped">> {
+type Skip = Policy["skipped"][number];
+type Context = Pick<HookSite, "reader" | "names" | "upstreams">;
+
+/** A hook that the gateway runs, or the reason why it doesn't. Undefined if it has a mistake. */
+type Compiled = { readonly hook: Hook; readonly priority: number } | string | undefined;
+
+export async function readHooks(context: Context, roots: readonly Node[]): Promise<Pick<Policy, "hooks" | "skipped">> {
+  const { reader } = context;
   const ranked: { hook: Hook; priority: number }[] = [];
-  const skipped: Policy["skipped"][number][] = [];
+  const skipped: Skip[] = [];
   for (const [index, placed] of roots.flatMap((root) => placedHooks(reader, root)).entries()) {
     const draft = readDraft(reader, placed, `hook_${index + 1}`);
-    if (!draft) continue;
-    const { id, node, agentId } = draft;
-    const event = gatewayEvents.get(draft.on);
-    const reason = whyNotOurs(reader, draft, event);
-    if (reason) skipped.push({ id, reason, at: node.at });
-    if (reason || !event) continue;
-    const site = { reader, names, event, subject: `hook ${id}`, upstreams };
-    const actions = draft.actions.flatMap((action) => {
+    const compiled = draft && (await compileHook(context, draft));
+    if (!draft || !compiled) continue;
+    const { id, node, actions } = draft;
+    if (typeof compiled === "string") {
+      skipped.push({ id, reason: compiled, at: node.at });
+      continue;
+    }
+    ranked.push(compiled);
+    for (const action of actions) {
       const name = runtimeActionName(action);
       if (name)
-        skipped.push({
-          id,
-          reason: `its ${name} action is the agent runtime's; the rest of it runs`,
-          at: action.node.at,
-        });
-      return name ? [] : compileAction(site, action);
-    });
-    const condition = draft.condition ? await compileCondition(site, draft.condition) : { type: "always" as const };
-    const tuning = reader.read(tuningSchema, node, site.subject);
-    if (!condition || !tuning) continue;
-    const { priority = DEFAULT_PRIORITY, cooldown: cooldownMs = 0, max_fires: maxFires = 0, shadow = false } = tuning;
-    const hook = { id, event, agentId, condition, actions, cooldownMs, maxFires, shadow, at: node.at };
-    if (actions.length > 0) ranked.push({ hook, priority });
-    else skipped.push({ id, reason: "its gate allows the call, so it has nothing to do", at: node.at });
+        skipped.push({ id, reason: `only its ${name} action, which is the agent runtime's`, at: action.node.at });
+    }
   }
   return { hooks: qualifyIds(ranked.sort((a, b) => a.priority - b.priority).map(({ hook }) => hook)), skipped };
+}
+
+async function compileHook(context: Context, draft: Draft): Promise<Compiled> {
+  const { id, node, agentId } = draft;
+  const event = gatewayEvents.get(draft.on);
+  let reason = whyNotOurs(context.reader, draft, event);
+  if (reason || !event) return reason;
+  const leave = (why: string): void => {
+    reason ??= why;
+  };
+  const site = { ...context, event, subject: `hook ${id}`, leave: gatesOf(draft).length === 0 ? leave : undefined };
+  const condition = draft.condition ? await compileCondition(site, draft.condition) : { type: "always" as const };
+  if (reason) return reason;
+  const actions = draft.actions.flatMap((action) => (runtimeActionName(action) ? [] : compileAction(site, action)));
+  const tuning = context.reader.read(tuningSchema, node, site.subject);
+  if (reason || !condition || !tuning) return reason;
+  if (actions.length === 0) return "its gate allows the call, so it has nothing to do";
+  const { priority = DEFAULT_PRIORITY, cooldown: cooldownMs = 0, max_fires: maxFires = 0, shadow = false } = tuning;
+  return { hook: { id, event, agentId, condition, actions, cooldownMs, maxFires, shadow, at: node.at }, priority };
+}
+
+/** The gates that may block. */
+function gatesOf({ actions }: Draft): Typed[] {
+  return actions.filter(({ type, node }) => type === "gate" && !/^true$/i.test(writtenText(find(node, "allow"))));
 }
 
 /** In the order of the file. */
@@ -105,9 +120,7 @@ function readDraft(reader: Reader, placed: Placed, fallbackId: string): Draft | 
 function whyNotOurs(reader: Reader, draft: Draft, event: HookEvent | undefined): string | undefined {
   const { id, on, node, actions } = draft;
   const conditions = flatten(draft.condition);
-  const gates = actions.filter(
-    ({ type, node }) => type === "gate" && !/^true$/i.test(writtenText(find(node, "allow"))),
-  );
+  const gates = gatesOf(draft);
   if (!event) {
     const aboutCalls = conditions.some(readsCalls) || gates.some((gate) => find(gate.node, "result"));
     if (gates.length > 0 && aboutCalls && !finishEvents.includes(on)) {

@@ -6,8 +6,9 @@ import { toolPattern } from "../tools.ts";
 import type { Names } from "./names.ts";
 import type { Reader } from "./reader.ts";
 import { advice, anyOf } from "./spelling.ts";
+import { countsTokens } from "./tools.ts";
 import { find, keyPosition, type Node, oneOrMany, positionOf, writtenText } from "./tree.ts";
-import { countsTokens, type Declared } from "./upstreams.ts";
+import type { Declared } from "./upstreams.ts";
 import * as v from "./values.ts";
 import { compileWindow, timezone, windowLength } from "./windows.ts";
 

@@ -43,7 +43,8 @@ export async function loadPolicy(sources: readonly Source[], options: LoadOption
   const cacheTools = declaresCache(roots);
   declareAppTools(names, roots);
   for (const name of cacheTools ? ["cache.get", "cache.set"] : []) names.declareTool(name, "app");
-  const { hooks, skipped } = await readHooks(reader, names, roots, reader.mistakeCount === 0 ? upstreams : undefined);
+  const sound = reader.mistakeCount === 0 ? upstreams : undefined;
+  const { hooks, skipped } = await readHooks({ reader, names, upstreams: sound }, roots);
 
   const beforeLimits = reader.mistakeCount;
   const general = [

@@ -7,13 +7,15 @@ import type { Position } from "../policy.ts";
 import type { Reads } from "../scope.ts";
 import { toolKey, toolPattern } from "../tools.ts";
 import type { Reader } from "./reader.ts";
-import { withinSlips } from "./spelling.ts";
+import { advice, withinSlips } from "./spelling.ts";
 import type { Scalar } from "./tree.ts";
 
 interface Use {
   readonly name: string;
   readonly subject: string;
   readonly at: Position;
+  /** No other spelling stands beside it, as one does in `[bash, shell.bash]`. */
+  readonly alone: boolean;
 }
 
 /** `gateway` is an upstream's `tools` or `tool`; `app` is an agent's modules, a grant, or a protocol's own name. */
@@ -22,13 +24,21 @@ type Declarer = "gateway" | "app";
 export class Names {
   /** By tool key. */
   readonly #declared = { gateway: new Map<string, string>(), app: new Map<string, string>() };
-  readonly #picked: (Use & { readonly alone: boolean })[] = [];
+  readonly #picked: Use[] = [];
   readonly #counted: Use[] = [];
+  /** Upstreams whose protocol has a name for every call, by key. */
+  readonly #closed = new Map<string, readonly string[]>();
   readonly #declaredParams = new Set<string>();
   readonly #usedParams: Use[] = [];
 
   declareTool(name: string, by: Declarer): void {
     if (!this.#declared[by].has(toolKey(name))) this.#declared[by].set(toolKey(name), name);
+  }
+
+  /** Says that these are all the names that start with the upstream's, besides those of routes. */
+  declareAll(upstream: string, tools: readonly string[]): void {
+    this.#closed.set(toolKey(upstream), tools);
+    for (const tool of tools) this.declareTool(tool, "app");
   }
 
   declareParam(name: string): void {
@@ -45,11 +55,11 @@ export class Names {
     const at = (offset: number): Position => (offset < 0 ? undefined : node.locate?.(offset)) ?? node.at;
     for (const { counter } of reads.counters) {
       if ("tool" in counter)
-        this.#counted.push({ name: counter.tool, subject, at: at(node.text.indexOf(counter.tool)) });
+        this.#counted.push({ name: counter.tool, subject, at: at(node.text.indexOf(counter.tool)), alone: true });
     }
     if (!reads.params) return;
     for (const { 0: name, index } of node.text.matchAll(/(?<=\btool\.params\.)\w+/g)) {
-      this.#usedParams.push({ name, subject, at: at(index) });
+      this.#usedParams.push({ name, subject, at: at(index), alone: true });
     }
   }
 
@@ -65,32 +75,23 @@ export class Names {
 
   reportSlips(reader: Reader): void {
     const declared = new Map([...this.#declared.app, ...this.#declared.gateway]);
-    const literal = this.#picked.filter(({ name }) => !isGlob(name));
-    const report = ({ name, subject, at }: Use, meant: string): void => {
-      const way = "If it is another tool, list it under its upstream's tools.";
-      reader.report(at, `unknown tool "${name}" in ${subject}. Did you mean "${meant}"? ${way}`);
-    };
     const spellings = new Map([...this.toolNames(), ...declared]);
-    const tools = new SlipFinder(
-      declared.keys(),
-      [...literal, ...this.#counted].map(({ name }) => toolKey(name)),
-    );
-    for (const use of literal) {
-      const meant = tools.meant(toolKey(use.name)) ?? (use.alone ? this.#withModule(use.name, declared) : undefined);
-      if (meant) report(use, spellings.get(meant) ?? meant);
+    const uses = [...this.#picked, ...this.#counted];
+    const literal = uses.filter(({ name }) => !isGlob(name)).map(({ name }) => toolKey(name));
+    const tools = new SlipFinder(declared.keys(), literal);
+    for (const { name, subject, at, alone } of uses) {
+      const key = toolKey(name);
+      if (!isGlob(name) && declared.has(key)) continue;
+      const meant = isGlob(name)
+        ? globMeant(name, [...spellings.keys()])
+        : (tools.meant(key) ?? (alone ? this.#withModule(key) : undefined));
+      const all = [...this.#closed].find(([upstream]) => key.startsWith(`${upstream}_`) && !isGlob(name))?.[1];
+      const way = "If it is another tool, list it under its upstream's tools.";
+      const hint = meant ? `Did you mean "${spellings.get(meant)}"? ${way}` : all && advice(name, all);
+      if (hint) reader.report(at, `unknown tool "${name}" in ${subject}. ${hint}`);
     }
-    for (const use of this.#counted) {
-      const meant = tools.meant(use.name) ?? this.#withModule(use.name, declared);
-      if (meant) report(use, meant);
-    }
-    for (const use of this.#picked.filter(({ name }) => isGlob(name))) {
-      const meant = globMeant(use.name, [...spellings.keys()]);
-      if (meant) report(use, spellings.get(meant) ?? meant);
-    }
-    const params = new SlipFinder(
-      this.#declaredParams,
-      this.#usedParams.map(({ name }) => name),
-    );
+    const used = this.#usedParams.map(({ name }) => name);
+    const params = new SlipFinder(this.#declaredParams, used);
     for (const { name, subject, at } of this.#usedParams) {
       const meant = params.meant(name);
       const way = `If it is another one, list it in its tool's params: { ${name}: ${name} }.`;
@@ -99,9 +100,7 @@ export class Names {
   }
 
   /** A bare `search`, where the gateway knows those calls as `web.search`. */
-  #withModule(name: string, declared: ReadonlyMap<string, string>): string | undefined {
-    const key = toolKey(name);
-    if (declared.has(key)) return undefined;
+  #withModule(key: string): string | undefined {
     for (const [full, spelling] of this.#declared.gateway) {
       if (spelling.includes(".") && toolKey(spelling.slice(spelling.indexOf(".") + 1)) === key) return full;
     }

@@ -15,6 +15,8 @@ export interface Site {
   readonly event: HookEvent | "on_miss";
   /** Such as `hook cap_searches`. */
   readonly subject: string;
+  /** Leaves the hook to the agent's runtime. Undefined where that would turn a cap off. */
+  readonly leave?: (reason: string) => void;
 }
 
 export async function expressionAt(site: Site, parent: Node, key: string): Promise<Expression | undefined> {
@@ -69,8 +71,9 @@ function scalarAt({ reader, subject }: Site, parent: Node, key: string): Scalar 
   return reader.report(node.at, `${key} in ${subject} must be some text, but is ${describeNode(node, false)}.`);
 }
 
-function reportFault({ reader, subject }: Site, node: Scalar, source: string, error: unknown): undefined {
+function reportFault({ reader, subject, leave }: Site, node: Scalar, source: string, error: unknown): undefined {
   if (!(error instanceof ExpressionError)) throw error;
+  if (error.needsRuntime && leave) return void leave(error.message);
   const at = (source === node.text ? node.locate?.(error.offset) : undefined) ?? node.at;
   return reader.report(at, `in ${subject}, ${error.message}`);
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Tool, Upstream } from "../policy.ts";
+import type { ProtocolName, Tool, Upstream } from "../policy.ts";
 import { toolKey } from "../tools.ts";
 import type { Names } from "./names.ts";
 import type { Reader } from "./reader.ts";
@@ -25,18 +25,36 @@ export const toolSchema = v.mapping({
 
 export const onMissSchema = v.mapping({ status: v.httpStatus.optional(), body: v.later });
 
-type Owner = Pick<Upstream, "name" | "protocol" | "basePath" | "tool">;
+/** What the model protocols call their endpoints, after the upstream's name. */
+export const modelEndpoints = [
+  ...["chat", "responses", "messages", "generate", "completions", "embeddings"],
+  ...["images", "audio", "videos", "batches", "realtime", "request"],
+];
+
+export function countsTokens(protocol: ProtocolName): boolean {
+  return protocol !== "http" && protocol !== "mcp";
+}
+
+type Owner = Pick<Upstream, "name" | "protocol" | "basePath">;
 
 export function readTools(reader: Reader, names: Names, block: Node | undefined, upstream: Owner): Tool[] {
   const tools: Tool[] = [];
   const keys = new Set<string>();
+  const endpoints = countsTokens(upstream.protocol);
+  if (endpoints)
+    names.declareAll(
+      upstream.name,
+      modelEndpoints.map((endpoint) => `${upstream.name}.${endpoint}`),
+    );
   for (const [written, { keyAt, node }] of reader.entries(block, `tools in upstream ${upstream.name}`)) {
     const subject = `tool ${written}`;
     const name = reader.read(v.toolName, textNode(written, keyAt), `a key of tools in upstream ${upstream.name}`);
     const given = reader.read(toolSchema, node, subject);
     if (name === undefined) continue;
-    const spellings = find(node, "match") ? [name] : fullNames(name, upstream);
-    for (const spelling of spellings) names.declareTool(spelling, "gateway");
+    const routed = find(node, "match") !== undefined;
+    const spellings = routed ? [name] : fullNames(name, upstream);
+    if (endpoints && !routed) names.pickedBy(spellings, `upstream ${upstream.name}`, keyAt);
+    else for (const spelling of spellings) names.declareTool(spelling, "gateway");
     if (!given) continue;
     const at = positionOf(node, "match");
     if (given.match && upstream.protocol === "mcp") {
@@ -66,14 +84,15 @@ export function readTools(reader: Reader, names: Names, block: Node | undefined,
 }
 
 /**
- * A protocol puts the upstream's name before each call's. On the upstream `web`, `web_search` could be the whole
+ * A protocol puts the upstream's name before each call's. On the MCP upstream `web`, `web_search` could be the whole
  * name or the server's own, so it stands for both.
  */
-function fullNames(name: string, { name: upstream, protocol, tool }: Owner): string[] {
-  if (protocol === "http" || (tool !== undefined && toolKey(tool) === toolKey(name))) return [name];
+function fullNames(name: string, { name: upstream, protocol }: Owner): string[] {
+  if (protocol === "http") return [name];
   if (name.toLowerCase().startsWith(`${upstream.toLowerCase()}.`)) return [name];
   const prefixed = `${upstream}.${name}`;
-  return toolKey(name).startsWith(`${toolKey(upstream)}_`) ? [name, prefixed] : [prefixed];
+  if (!toolKey(name).startsWith(`${toolKey(upstream)}_`)) return [prefixed];
+  return protocol === "mcp" ? [name, prefixed] : [name];
 }
 
 function readOnMiss(reader: Reader, names: Names, node: Node | undefined, subject: string): Tool["onMiss"] {

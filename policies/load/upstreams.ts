@@ -1,12 +1,12 @@
 import type { z } from "zod";
-import type { ModelPrice, Position, ProtocolName, Upstream } from "../policy.ts";
+import type { ModelPrice, Position, Upstream } from "../policy.ts";
 import { toolKey } from "../tools.ts";
 import { readCredentials } from "./credentials.ts";
 import { starGlob } from "./glob.ts";
 import type { Names } from "./names.ts";
 import type { Reader } from "./reader.ts";
-import { readTools } from "./tools.ts";
-import { type Entry, entryOf, find, type Node, positionOf } from "./tree.ts";
+import { countsTokens, readTools } from "./tools.ts";
+import { type Entry, entryOf, find, keyPosition, type Node, positionOf } from "./tree.ts";
 import * as v from "./values.ts";
 
 const DEFAULT_TIMEOUT_MS = 15 * 60_000;
@@ -29,7 +29,7 @@ const url = v.value(
 export const upstreamSchema = v.mapping({
   url: url.describe("Where calls go. A path in it comes before each call's own."),
   protocol: v.choice(["http", "openai", "anthropic", "gemini", "mcp"]).optional().describe("Default: http."),
-  tool: v.toolName.optional().describe("Names every call that no route or protocol names."),
+  tool: v.toolName.optional().describe("Names every call that no route names."),
   cost_usd: v.nanodollars.optional().describe("The price of a call whose tool has none."),
   provider: v.name.optional().describe("Whose list prices apply, such as groq or deepseek."),
   default_price: priceSchema.optional().describe("Dollars per million tokens, for models with no other price."),
@@ -40,10 +40,6 @@ export const upstreamSchema = v.mapping({
   prices: v.later,
   quota: v.later,
 });
-
-export function countsTokens(protocol: ProtocolName): boolean {
-  return protocol !== "http" && protocol !== "mcp";
-}
 
 export interface Declared {
   /** Undefined if it has a mistake. */
@@ -107,7 +103,9 @@ async function readUpstream(
     if (entry) reader.report(entry.keyAt, `${key} in ${subject} needs protocol: openai, anthropic or gemini.`);
   }
   if (provider !== undefined) await checkProvider(reader, provider, positionOf(node, "provider"), subject);
-  if (tool !== undefined) names.declareTool(tool, "gateway");
+  if (tool !== undefined && protocol !== "http") {
+    reader.report(keyPosition(node, "tool"), `tool in ${subject} does nothing: protocol ${protocol} names every call.`);
+  } else if (tool !== undefined) names.declareTool(tool, "gateway");
   const basePath = url.pathname === "/" ? "" : url.pathname;
   const upstream = {
     ...identity,
@@ -116,7 +114,7 @@ async function readUpstream(
     basePath,
     protocol,
     tool,
-    tools: readTools(reader, names, find(node, "tools"), { name: identity.name, protocol, basePath, tool }),
+    tools: readTools(reader, names, find(node, "tools"), { name: identity.name, protocol, basePath }),
     nanodollars: given.cost_usd,
     prices,
     defaultPrice: given.default_price && modelPrice(given.default_price),
