@@ -42,11 +42,11 @@ export async function openAuditLog(target: string, options: AuditOptions): Promi
   let closed: Promise<void> | undefined;
 
   function event(name: string, details: Readonly<Record<string, unknown>>): void {
-    if (!closed && queue.admits("event")) queue.push(eventMembers(name, details, nowMs(), redactor()));
+    if (closed === undefined && queue.admits("event")) queue.push(eventMembers(name, details, nowMs(), redactor()));
   }
 
   function call(outcome: Outcome): void {
-    if (closed) log.error({ tool: outcome.tool }, "a call ended after the audit log was closed");
+    if (closed !== undefined) log.error({ tool: outcome.tool }, "a call ended after the audit log was closed");
     else if (queue.admits("call")) {
       try {
         queue.push(callMembers(outcome, redactor()));
