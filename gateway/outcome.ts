@@ -45,4 +45,13 @@ export interface Outcome {
   readonly limits: readonly LimitUse[];
   /** What hooks added for the audit log. */
   readonly auditFields: Readonly<Record<string, unknown>> | undefined;
+  /** The rest is for replay. These two are the `Ending`'s. */
+  readonly abandoned?: boolean | undefined;
+  readonly pauseMs?: number | undefined;
+  /** Where in the sequence the `tool_end` hooks wrote to the store, if they did: other calls may come before that. */
+  readonly hookedSeq?: number | undefined;
+  /** The tool's replies are kept, but this request or its 2xx reply could not be. */
+  readonly uncacheable?: boolean | undefined;
+  /** The `decidedSeq` of the call that was turned away, when this one was made as its `fallback_tool`. */
+  readonly fallbackFor?: number | undefined;
 }
