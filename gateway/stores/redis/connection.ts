@@ -63,6 +63,10 @@ export class Connection {
     }
   }
 
+  set(key: string, value: Buffer, ttlMs: number): Promise<unknown> {
+    return this.client.set(this.target.keyPrefix + key, value, "PX", ttlMs);
+  }
+
   /** One page of a hash: the next cursor, then names and values in turn. */
   scan(key: string, cursor: string): Promise<[Buffer, Buffer[]]> {
     return this.client.hscanBuffer(this.target.keyPrefix + key, cursor, "COUNT", 500);

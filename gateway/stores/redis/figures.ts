@@ -18,7 +18,7 @@ export async function concentration(run: Run): Promise<Concentration> {
 
 export async function topSessions(run: Run, unit: Unit, count: number): Promise<RankedSession[]> {
   const flat = count > 0 ? await ask<string[]>(run, topScript, [unit, count]) : [];
-  return flat.flatMap((key, i) => (i % 2 === 0 ? { key, amount: Number(flat[i + 1]) } : []));
+  return flat.flatMap((key, i) => (i % 2 === 0 ? { key, amount: Math.floor(Number(flat[i + 1])) } : []));
 }
 
 async function spread(run: Run, unit: Unit, histogram: [number, number][], sessions: number): Promise<Spread> {

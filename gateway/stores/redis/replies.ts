@@ -1,13 +1,25 @@
+import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { decode } from "@msgpack/msgpack";
 import type { CachedReply, ReplyCache } from "../../cache/reply-cache.ts";
 import type { StoreClock } from "./clock.ts";
 import { type Connection, within } from "./connection.ts";
-import { decodeEntry, digest, PutBuffer } from "./entries.ts";
-import { GENERATIONS, getScript, labelsScript, putScript, trimScript } from "./lua/cache.ts";
+import { decodeEntry, digest, type Segment, SegmentWriter } from "./entries.ts";
+import {
+  GENERATIONS,
+  getScript,
+  indexScript,
+  labelsScript,
+  SEGMENT_ID_BYTES,
+  SEGMENT_PREFIX,
+  trimScript,
+} from "./lua/cache.ts";
 
 const MiB = 1024 * 1024;
-const MAX_PUT_BYTES = MiB / 4;
+const MAX_SEGMENT_BYTES = MiB / 8;
+
+/** How long a segment lives if the script that files it never runs. */
+const UNFILED_SEGMENT_MS = 60_000;
 
 /** Replies are not cached while this much has yet to reach Redis. */
 const MAX_UNSENT_BYTES = 32 * MiB;
@@ -15,7 +27,7 @@ const MAX_UNSENT_BYTES = 32 * MiB;
 /** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
 const SECOND_LOOK_MS = 10;
 
-/** The reply cache that a fleet shares. Each turn's puts are one script call, and so are its gets. */
+/** The reply cache that a fleet shares. Each turn's puts travel together, and so do its gets. */
 export class RedisReplies implements ReplyCache {
   errors = 0;
   /** Of the whole fleet's cache, as last heard. */
@@ -23,8 +35,10 @@ export class RedisReplies implements ReplyCache {
   private wantedBytes: number;
   /** Counters matter more than bodies, so the cache gets at most half of a Redis with a `maxmemory`. */
   private allowedBytes = Number.POSITIVE_INFINITY;
-  private readonly puts = new PutBuffer();
+  private readonly puts = new SegmentWriter();
   private unsentBytes = 0;
+  /** Counts on from a random start, so that no two gateways name a segment alike. */
+  private readonly segmentId = randomBytes((SEGMENT_ID_BYTES * 3) / 4);
   private lastPut: Promise<void> = Promise.resolve();
   private gets = new Map<string, ((entry: Buffer | undefined) => void)[]>();
   private scheduled = false;
@@ -49,8 +63,8 @@ export class RedisReplies implements ReplyCache {
       return;
     }
     const { budgetBytes, puts } = this;
-    const bytes = PutBuffer.sizeOf(label, reply);
-    if (puts.bytes + bytes > Math.min(MAX_PUT_BYTES, budgetBytes / GENERATIONS)) this.sendPuts();
+    const bytes = SegmentWriter.costOf(label, reply);
+    if (puts.bytes + bytes > Math.min(MAX_SEGMENT_BYTES, budgetBytes / GENERATIONS)) this.sendPuts();
     if (bytes <= budgetBytes) puts.add(shelf, key, label, reply, this.clock.nowMs() + ttlMs);
     else puts.addRemoval(shelf, key);
     this.schedule();
@@ -65,7 +79,7 @@ export class RedisReplies implements ReplyCache {
       else this.gets.set(name, [resolve]);
       this.schedule();
     });
-    return entry && decodeEntry(entry, this.clock.nowMs());
+    return entry && decodeEntry(entry);
   }
 
   async labels(shelf: string, count: number): Promise<string[]> {
@@ -100,20 +114,25 @@ export class RedisReplies implements ReplyCache {
 
   private sendPuts(): void {
     if (this.puts.bytes === 0) return;
-    const { blob, expiresMs } = this.puts.take();
-    const reply = this.connection()?.run(putScript, [this.budgetBytes, expiresMs, blob]);
-    if (!reply) return;
-    this.unsentBytes += blob.length;
-    this.lastPut = reply.then(
-      (bytes) => {
-        this.unsentBytes -= blob.length;
-        this.bytes = decode(bytes) as number;
-      },
-      () => {
-        this.unsentBytes -= blob.length;
-        this.errors++;
-      },
-    );
+    const segment = this.puts.take();
+    const connection = this.connection();
+    if (connection) this.lastPut = this.store(connection, segment);
+  }
+
+  private async store(connection: Connection, { entries, puts, bytes, expiresMs }: Segment): Promise<void> {
+    this.segmentId.writeUInt32BE((this.segmentId.readUInt32BE() + 1) >>> 0);
+    const id = this.segmentId.toString("base64url");
+    this.unsentBytes += bytes;
+    try {
+      const [, used] = await Promise.all([
+        connection.set(SEGMENT_PREFIX + id, entries, UNFILED_SEGMENT_MS),
+        connection.run(indexScript, [this.budgetBytes, id, bytes, expiresMs, puts]),
+      ]);
+      this.bytes = decode(used) as number;
+    } catch {
+      this.errors++;
+    }
+    this.unsentBytes -= bytes;
   }
 
   private schedule(): void {
@@ -140,7 +159,7 @@ export class RedisReplies implements ReplyCache {
         Buffer.from(names.join(""), "latin1"),
       ]);
       names.forEach((name, i) => {
-        if (entries?.[i]) answer(name, entries[i]);
+        if (entries?.[i]?.length) answer(name, entries[i]);
       });
     };
     await this.orMiss(look().then(() => (gets.size > 0 ? sleep(SECOND_LOOK_MS).then(look) : undefined)));

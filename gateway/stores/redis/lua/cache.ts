@@ -1,33 +1,52 @@
+/**
+ * The reply cache. The entries of one turn are stored back to back as a segment, by a plain SET: Lua hashes every
+ * string it touches, so only the notes that point into a segment pass through a script.
+ *
+ * Notes go into a queue of hashes, the generations, and room is made by dropping the oldest with its segments. In a
+ * generation, the field `shelf` is that shelf's latest page of notes, newest first. A full page moves to
+ * `shelf/1` and so on, `shelf/` counts those, and each note on them is also filed under `shelf + key`.
+ */
+
 import { Script } from "../connection.ts";
 import { prelude } from "./prelude.ts";
 
-/** The cache is a queue of hashes, each about this part of the budget, and makes room by dropping the oldest. */
+/** A generation takes about this part of the budget. */
 export const GENERATIONS = 16;
 export const DIGEST_BYTES = 16;
+export const SEGMENT_ID_BYTES = 16;
+export const SEGMENT_PREFIX = "replies:";
 
-/** A put's shelf and its two lengths. */
-export const FRAME_BYTES = DIGEST_BYTES + 4 + 4;
+const PAGE_BYTES = 512;
+const MAX_LABEL_PAGES = 128;
 
-/** What Redis spends on an entry besides its bytes. */
-export const ENTRY_OVERHEAD_BYTES = 192;
-
-const SHELF_PAGE_BYTES = 1024;
-const MAX_SHELF_PAGES = 64;
-
-/**
- * In a generation, the field `shelf + key` holds an entry, and `shelf` holds the latest page of notes, newest
- * first, each `key, expiry, label`. Full pages move to `shelf + "/1"` and so on, and `shelf + "/"` counts them.
- * Storing a turn's replies takes a fixed number of commands, and evicting one takes none.
- */
 const generations = `
-local CACHE = PREFIX .. 'cache'
+local CACHE, SEGMENT = PREFIX .. 'cache', PREFIX .. '${SEGMENT_PREFIX}'
 local stored = call('GET', CACHE)
 local generations = stored and unpackValues(stored) or {}
 local NUMBER, BYTES, EXPIRES = 1, 2, 3
-local NOTE = '>c${DIGEST_BYTES}dI4c0'
+-- Key, expiry, offset, length, label, segment.
+local NOTE = '>c${DIGEST_BYTES}dI4I4I4c0c${SEGMENT_ID_BYTES}'
 
 local function keyOf(generation)
   return CACHE .. ':' .. whole(generation[NUMBER])
+end
+
+-- Where the note on a key starts and where the next one does.
+local function findNote(page, digest)
+  if not string.find(page, digest, 1, true) then return nil end
+  local from = 1
+  while from <= #page do
+    local found, _, _, _, _, _, to = struct.unpack(NOTE, page, from)
+    if found == digest then return from, to end
+    from = to
+  end
+end
+
+local function drop(generation)
+  local key = keyOf(generation)
+  local names = call('LRANGE', key .. ':segments', 0, -1)
+  names[#names + 1], names[#names + 2] = key, key .. ':segments'
+  callWithMany('UNLINK', nil, names)
 end
 
 -- Drops what has expired or does not fit, saves the queue, and returns the bytes left.
@@ -35,9 +54,8 @@ local function trim(budget)
   local bytes = 0
   for _, generation in ipairs(generations) do bytes = bytes + generation[BYTES] end
   while generations[1] and (bytes > budget or generations[1][EXPIRES] <= now) do
-    local oldest = table.remove(generations, 1)
-    bytes = bytes - oldest[BYTES]
-    call('UNLINK', keyOf(oldest))
+    bytes = bytes - generations[1][BYTES]
+    drop(table.remove(generations, 1))
   end
   local newest = generations[#generations]
   if newest then call('SET', CACHE, pack(generations), 'PX', lifetime(newest[EXPIRES]))
@@ -46,64 +64,60 @@ local function trim(budget)
 end
 `;
 
-/** ARGV: the budget, the latest expiry, and the entries as entries.ts lays them out. */
-export const putScript = new Script(
+/** ARGV: the budget, a segment's id, its cost in bytes, its latest expiry, and `shelf, length, note` for each put. */
+export const indexScript = new Script(
   prelude,
   generations,
   `
-local budget, expires, blob = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
-local shelves, notes, entries, count, at = {}, {}, {}, 0, 1
-while at <= #blob do
+local budget, segment, bytes, expires, puts = tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
+local shelves, notes, count, at, readPut = {}, {}, 0, 1, struct.unpack
+while at <= #puts do
   count = count + 1
-  shelves[count], notes[count], entries[count], at = struct.unpack('>c${DIGEST_BYTES}I4c0I4c0', blob, at)
+  shelves[count], notes[count], at = readPut('>c${DIGEST_BYTES}I4c0', puts, at)
 end
 
-local bytes = #blob + count * ${ENTRY_OVERHEAD_BYTES}
-local newest = generations[#generations]
-local share = budget / ${GENERATIONS}
+local newest, share = generations[#generations], budget / ${GENERATIONS}
 if not newest or newest[BYTES] >= share or newest[BYTES] + bytes > 2 * share then
-  -- Expiries never fall along the queue, so an entry cannot outlive the one that replaced it.
+  -- Expiries never fall along the queue, so an entry cannot outlive the note that replaced it.
   newest = { newest and newest[NUMBER] + 1 or 1, 0, newest and newest[EXPIRES] or 0 }
   generations[#generations + 1] = newest
 end
+newest[BYTES], newest[EXPIRES] = newest[BYTES] + bytes, math.max(newest[EXPIRES], expires, now + 1)
 
-local key = keyOf(newest)
-local storedPages, pages, fields, sizes = callWithMany('HMGET', key, shelves), {}, {}, {}
-local function put(name, value)
-  local n = #fields
-  fields[n + 1], fields[n + 2] = name, value
-end
--- An agent that repeats one query must neither bury its other labels nor use up the budget.
-local function without(page, digest)
-  local from = 1
+local key, fields, pages = keyOf(newest), {}, {}
+call('RPUSH', key .. ':segments', SEGMENT .. segment)
+
+local function turnPage(shelf, page)
+  local from, n = 1, #fields
+  fields[n + 1], fields[n + 2] = shelf .. '/' .. call('HINCRBY', key, shelf .. '/', 1), page
   while from <= #page do
-    local found, _, _, to = struct.unpack(NOTE, page, from)
-    if found == digest then return string.sub(page, 1, from - 1) .. string.sub(page, to) end
-    from = to
+    local digest, _, _, _, _, _, to = struct.unpack(NOTE, page, from)
+    n = #fields
+    fields[n + 1], fields[n + 2], from = shelf .. digest, string.sub(page, from, to - 1), to
   end
+  return ''
 end
+
+local storedPages = callWithMany('HMGET', key, shelves)
 for i = 1, count do
-  local shelf, note = shelves[i], notes[i]
-  local digest, page = string.sub(note, 1, ${DIGEST_BYTES}), pages[shelf] or storedPages[i]
-  local name = shelf .. digest
-  if page then
-    if string.find(page, digest, 1, true) then
-      local rest = without(page, digest)
-      if rest then
-        local entryBytes = sizes[name] or call('HSTRLEN', key, name)
-        page, bytes = rest, bytes - (#page - #rest) - entryBytes - ${FRAME_BYTES + ENTRY_OVERHEAD_BYTES}
-      end
-    end
-    if #page < ${SHELF_PAGE_BYTES} then note = note .. page
-    else put(shelf .. '/' .. call('HINCRBY', key, shelf .. '/', 1), page) end
+  local shelf = shelves[i]
+  local page = pages[shelf] or storedPages[i] or ''
+  if page ~= '' then
+    -- An agent that repeats one query must not bury its other labels.
+    local from, to = findNote(page, string.sub(notes[i], 1, ${DIGEST_BYTES}))
+    if from then page = string.sub(page, 1, from - 1) .. string.sub(page, to) end
+    if #page >= ${PAGE_BYTES} then page = turnPage(shelf, page) end
   end
-  pages[shelf], sizes[name] = note, #entries[i]
-  put(name, entries[i])
+  pages[shelf] = notes[i] .. segment .. page
 end
-for shelf, page in pairs(pages) do put(shelf, page) end
+local n = #fields
+for shelf, page in pairs(pages) do fields[n + 1], fields[n + 2], n = shelf, page, n + 2 end
 callWithMany('HSET', key, fields)
-newest[BYTES], newest[EXPIRES] = newest[BYTES] + bytes, math.max(newest[EXPIRES], expires)
-call('PEXPIRE', key, lifetime(math.max(newest[EXPIRES], now + 1)))
+
+local life = lifetime(newest[EXPIRES])
+call('PEXPIRE', key, life)
+call('PEXPIRE', key .. ':segments', life)
+call('PEXPIRE', SEGMENT .. segment, lifetime(expires))
 return pack(trim(budget))
 `,
 );
@@ -122,24 +136,36 @@ return pack({ trim(tonumber(ARGV[2])), limit, stored and true })
 `,
 );
 
-/** ARGV[2] is `shelf + key` for each entry wanted. */
+/** ARGV[2] is `shelf + key` for each entry wanted. Gives each entry, or nothing or an empty text for a miss. */
 export const getScript = new Script(
   prelude,
   generations,
   `
-local names, places, found = {}, {}, {}
+local wanted, entries = {}, {}
 for i = 1, #ARGV[2] / ${2 * DIGEST_BYTES} do
-  names[i], places[i], found[i] = string.sub(ARGV[2], (i - 1) * ${2 * DIGEST_BYTES} + 1, i * ${2 * DIGEST_BYTES}), i, false
+  local shelf, digest = struct.unpack('c${DIGEST_BYTES}c${DIGEST_BYTES}', ARGV[2], (i - 1) * ${2 * DIGEST_BYTES} + 1)
+  wanted[i], entries[i] = { place = i, shelf = shelf, digest = digest }, false
 end
+
+local function entryOf(notes, from)
+  local _, expires, offset, length, _, segment = struct.unpack(NOTE, notes, from)
+  return expires > now and call('GETRANGE', SEGMENT .. segment, whole(offset), whole(offset + length - 1))
+end
+
 for g = #generations, 1, -1 do
-  local entries, missing, missingPlaces = callWithMany('HMGET', keyOf(generations[g]), names), {}, {}
-  for i = 1, #names do
-    if entries[i] then found[places[i]] = entries[i]
-    else missing[#missing + 1], missingPlaces[#missing + 1] = names[i], places[i] end
+  local names, missing = {}, {}
+  for i, want in ipairs(wanted) do names[2 * i - 1], names[2 * i] = want.shelf, want.shelf .. want.digest end
+  local found = callWithMany('HMGET', keyOf(generations[g]), names)
+  for i, want in ipairs(wanted) do
+    local page, filed = found[2 * i - 1], found[2 * i]
+    local from = page and findNote(page, want.digest)
+    if from then entries[want.place] = entryOf(page, from)
+    elseif filed then entries[want.place] = entryOf(filed, 1)
+    else missing[#missing + 1] = want end
   end
-  names, places = missing, missingPlaces
+  wanted = missing
 end
-return found
+return entries
 `,
 );
 
@@ -149,17 +175,17 @@ export const labelsScript = new Script(
   generations,
   `
 local shelf, count = ARGV[2], tonumber(ARGV[3])
-local labels, seenKeys, seenLabels, pagesLeft = {}, {}, { [''] = true }, ${MAX_SHELF_PAGES}
+local labels, seenKeys, seenLabels, pagesLeft = {}, {}, { [''] = true }, ${MAX_LABEL_PAGES}
 
+-- Returns whether to read on.
 local function readPage(page)
-  local at = 1
-  while at <= #page and #labels < count do
-    local digest, expires, label
-    digest, expires, label, at = struct.unpack(NOTE, page, at)
+  local from = 1
+  while from <= #page and #labels < count do
+    local digest, expires, _, _, label, _, to = struct.unpack(NOTE, page, from)
     if not seenKeys[digest] and expires > now and not seenLabels[label] then
       labels[#labels + 1], seenLabels[label] = label, true
     end
-    seenKeys[digest] = true
+    seenKeys[digest], from = true, to
   end
   pagesLeft = pagesLeft - 1
   return #labels < count and pagesLeft > 0

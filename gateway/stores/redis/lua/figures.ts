@@ -29,7 +29,7 @@ export const histogramsScript = afterSweep(`
   end
   return { sessions, histograms }`);
 
-/** ARGV: a unit and a count. Gives `[key, amount as text, ...]`. */
+/** ARGV: a unit and a count. Gives `[key, score as text, ...]`. */
 export const topScript = afterSweep(`return call('ZREVRANGE', RANK .. ARGV[2], 0, whole(ARGV[3] - 1), 'WITHSCORES')`);
 
 /** ARGV: a unit and an amount. Gives how many sessions spent at least that. */

@@ -5,14 +5,14 @@
 export const prelude = `
 local PREFIX, META = KEYS[1], KEYS[2]
 local call, pack, unpackValues = redis.call, cmsgpack.pack, cmsgpack.unpack
-local floor, ceil, NEVER = math.floor, math.ceil, math.huge
+local floor, ceil, format, type, NEVER = math.floor, math.ceil, string.format, type, math.huge
 
 local time = call('TIME')
 local realNow = time[1] * 1000 + floor(time[2] / 1000)
 local now = tonumber(ARGV[1]) or realNow
 
 local function whole(number)
-  return string.format('%d', ceil(number))
+  return format('%d', ceil(number))
 end
 
 -- Redis drops keys by its own clock, so under a stand-in clock it is told to keep them for a day longer.

@@ -36,9 +36,10 @@ local function rerank(row)
       if before then tally(change, before, -1) end
       if after then
         tally(change, after, 1)
+        -- The fraction means nothing. It spares the sorted set comparing the names of sessions that spent the same.
         local scores = change.scores
         local n = #scores
-        scores[n + 1], scores[n + 2] = whole(after), row.key
+        scores[n + 1], scores[n + 2] = format('%d.0%03d%04d', after, realNow % 1000, n), row.key
       else change.removed[#change.removed + 1] = row.key end
     end
   end
