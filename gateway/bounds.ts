@@ -6,7 +6,7 @@ const MiB = 1024 * 1024;
 export const MAX_PARSED_BYTES = 32 * MiB;
 export const MAX_JSON_DEPTH = 256;
 /** Keys and values in one JSON body: each costs far more memory parsed than written. */
-export const MAX_JSON_ITEMS = 4_000_000;
+export const MAX_JSON_ITEMS = 2_000_000;
 /** Fields in one form, or parts in one multipart body. */
 export const MAX_FORM_FIELDS = 100_000;
 export const MAX_HEADER_BYTES = 64 * 1024;

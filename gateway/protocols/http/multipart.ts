@@ -1,9 +1,8 @@
 import { decodeField, make, type PartInfo } from "multipasta";
 import { MAX_FORM_FIELDS } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
-import type { JsonObject } from "../json/parse.ts";
 import type { Params } from "../protocol.ts";
-import { formFields, tooManyFields } from "./form.ts";
+import { addField, emptyFields, type Fields, formFields, tooManyFields } from "./form.ts";
 
 export interface Part {
   readonly info: PartInfo;
@@ -53,14 +52,10 @@ function malformed(cause: string): Failure {
 }
 
 /** Files are not params. Some servers take a part with an empty file name for a field. */
-export function partFields(parts: readonly Part[]): JsonObject {
-  const fields: Record<string, string | string[]> = Object.create(null);
+export function partFields(parts: readonly Part[]): Fields {
+  const fields = emptyFields();
   for (const { info, chunks } of parts) {
-    if (info.filename) continue;
-    const value = decodeField(info, Buffer.concat(chunks));
-    const earlier = fields[info.name];
-    if (Array.isArray(earlier)) earlier.push(value);
-    else fields[info.name] = earlier === undefined ? value : [earlier, value];
+    if (!info.filename) addField(fields, info.name, decodeField(info, Buffer.concat(chunks)));
   }
   return fields;
 }

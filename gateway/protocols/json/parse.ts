@@ -164,15 +164,16 @@ function rejectRepeatedKey(text: string): void {
 
 function quoteLongIntegers(text: string): string {
   const token = /"|-?\d[\d.eE+-]*/g;
-  let quoted = "";
+  const pieces: string[] = [];
   let copied = 0;
   for (let match = token.exec(text); match; match = token.exec(text)) {
     const [written] = match;
     if (written === '"') token.lastIndex = stringEnd(text, match.index);
     else if (/^-?\d{16,}$/.test(written) && !Number.isSafeInteger(Number(written))) {
-      quoted += `${text.slice(copied, match.index)}"${written}"`;
+      pieces.push(text.slice(copied, match.index), written);
       copied = token.lastIndex;
     }
   }
-  return quoted + text.slice(copied);
+  pieces.push(text.slice(copied));
+  return pieces.join('"');
 }
