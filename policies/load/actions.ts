@@ -84,6 +84,7 @@ function transformParams(site: Site, node: Node, subject: string): (Action | und
   );
   const given = structured ? reader.read(paramEditsSchema, edits, subject) : { remove: [] };
   const entries = structured ? reader.entries(find(edits, "set"), `set in ${subject}`) : edits.entries;
+  site.names.writtenBy(entries, site.subject);
   const set = valueTemplate(site, { ...edits, entries });
   return [given && set && { type: "transform_params", set, remove: given.remove ?? [] }];
 }

@@ -2,9 +2,10 @@ import { compileTemplate } from "../expressions/index.ts";
 import type { Fallback, Gate, Upstream } from "../policy.ts";
 import { toolKey } from "../tools.ts";
 import { actionSchemas, cacheKeySchema, resultSchema, statuses } from "./dialect.ts";
+import { describeKey } from "./issues.ts";
 import { misspellingOf, suggestion } from "./spelling.ts";
 import { type Site, templateAt, valueTemplate } from "./templates.ts";
-import { find, keyPosition, type Mapping, type Node, positionOf } from "./tree.ts";
+import { find, isBlank, keyPosition, type Mapping, type Node, positionOf } from "./tree.ts";
 
 const RESULT_KEYS = Object.keys(resultSchema.shape);
 
@@ -53,9 +54,9 @@ export function compileGate(site: HookSite, node: Node): Gate | undefined {
 
 function extraMembers(site: Site, result: Mapping, where: string): Gate["extra"] {
   const entries = new Map([...result.entries].filter(([key]) => !RESULT_KEYS.includes(key)));
-  for (const [key, { keyAt }] of entries) {
-    const meant = misspellingOf(key, RESULT_KEYS);
-    if (meant) site.reader.report(keyAt, `unknown key "${key}" in ${where}. Did you mean "${meant}"?`);
+  for (const [key, { keyAt, node }] of entries) {
+    if (!isBlank(node) && !misspellingOf(key, RESULT_KEYS)) continue;
+    site.reader.report(keyAt, describeKey(key, node, where, RESULT_KEYS));
   }
   return entries.size > 0 ? valueTemplate(site, { ...result, entries }) : undefined;
 }
@@ -75,8 +76,9 @@ function compileFallback(site: HookSite, result: Mapping, tool: string | undefin
     return reader.report(keyPosition(result, "fallback"), `${subject} has both fallback and fallback_tool. Keep one.`);
   }
   const target = findTarget(site, tool, result);
-  const values =
-    params && valueTemplate(site, { kind: "mapping", at: params.at, entries: reader.entries(params, where) });
+  const entries = reader.entries(params, where);
+  site.names.writtenBy(entries, subject);
+  const values = params && valueTemplate(site, { kind: "mapping", at: params.at, entries });
   return target && { type: "tool", ...target, params: values };
 }
 
@@ -99,14 +101,15 @@ function findTarget(site: HookSite, name: string, result: Mapping): { upstream: 
     site.names.pickedBy([name], subject, at);
     return target;
   }
-  const known = ["cache.get", ...upstreams.flatMap(({ tools }) => tools.map((tool) => tool.name))];
-  const problem = rival
-    ? `is on both ${target?.upstream} and ${rival.upstream}. Give each its own name.`
-    : `can't be called. ${
-        suggestion(
-          name,
-          known.filter((other) => toolKey(other) !== key),
-        ) ?? "It must be cache.get, a tool whose match has no *, or an MCP upstream's tool."
-      }`;
-  return reader.report(at, `fallback_tool "${name}" in ${subject} ${problem}`);
+  const fallback = `fallback_tool "${name}" in ${subject}`;
+  if (rival)
+    return reader.report(
+      at,
+      `${fallback} is on both ${target?.upstream} and ${rival.upstream}. Give each its own name.`,
+    );
+  const listed = upstreams.flatMap(({ tools }) => tools.filter((tool) => tool.key !== key).map((tool) => tool.name));
+  const hint =
+    suggestion(name, ["cache.get", ...listed]) ??
+    "It must be cache.get, a tool whose match has no *, or an MCP upstream's tool.";
+  return reader.report(at, `${fallback} can't be called. ${hint}`);
 }

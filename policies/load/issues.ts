@@ -10,42 +10,52 @@ type Issue = z.core.$ZodIssue;
 
 const MAX_QUOTED_LENGTH = 60;
 
-export function describeIssue(issue: Issue, root: Node, subject: string, base: Path = []): Mistake[] {
-  const path = [...base, ...issue.path];
-  const node = find(root, ...path);
-  if (issue.code === "invalid_union") {
-    // Each union lists its mapping or list first, so the first branch of the right shape is the one meant.
-    const fits = (branch: Issue[]): boolean =>
-      !branch.some(({ code, path }) => code === "invalid_type" && !path.length);
-    return (issue.errors.find(fits) ?? issue.errors.flat()).flatMap((inner) =>
-      describeIssue(inner, root, subject, path),
-    );
-  }
-  const keys = path.filter((step) => typeof step === "string").join(".");
-  if (issue.code === "unrecognized_keys") {
+export function describeIssues(issues: readonly Issue[], root: Node, subject: string, base: Path = []): Mistake[] {
+  // A misspelt key also leaves the right one missing, which is the same mistake.
+  const misspelt = issues.some(({ code }) => code === "unrecognized_keys");
+  return issues.flatMap((issue) => {
+    const path = [...base, ...issue.path];
+    const node = find(root, ...path);
+    if (misspelt && !node) return [];
+    if (issue.code === "invalid_union") return describeIssues(meantBranch(issue.errors), root, subject, path);
+    const keys = path.filter((step) => typeof step === "string").join(".");
+    if (issue.code !== "unrecognized_keys") {
+      return [{ at: positionOf(root, ...path), message: describeValue(issue, node, keys, subject) }];
+    }
     const where = keys ? `${keys} of ${subject}` : subject;
     return issue.keys.map((key) => ({
       at: keyPosition(node ?? root, key),
-      message: `unknown key "${key}" in ${where}. ${keyAdvice(key, find(node, key), issue.message.split(" "))}`,
+      message: describeKey(key, find(node, key), where, issue.message.split(" ")),
     }));
-  }
-  const expected =
-    issue.code === "invalid_type" ? (issue.expected === "array" ? "a list" : "a mapping") : issue.message;
-  const at = positionOf(root, ...path);
-  if (!node) return [{ at, message: `${subject} needs "${keys}": ${expected}.` }];
-  const { options, secret }: Wording = issue.code === "custom" ? (issue.params ?? {}) : { secret: true };
-  const hint = options && suggestion(writtenText(node), options);
-  const found = secret && node.kind === "scalar" && !isBlank(node) ? "" : `, but is ${describeNode(node, false)}`;
-  const message = `${keys ? `${keys} in ${subject}` : subject} must be ${expected}${found}.`;
-  return [{ at, message: hint ? `${message} ${hint}` : message }];
+  });
 }
 
-function keyAdvice(key: string, value: Node | undefined, valid: readonly string[]): string {
-  if (/^\d+$/.test(key) && isBlank(value)) return "A comma ends a value here: write numbers like 1000 or 0.5.";
-  if (key.includes(":")) return "Put a space after the colon.";
-  if (key.includes("\u00a0")) return "It has a no-break space: use plain spaces.";
-  const split = isBlank(value) && !suggestion(key, valid);
-  return split ? "If it is part of the text before it, put that text in quotes." : advice(key, valid);
+/** Each union lists its mapping or list first, so the first branch of the right shape is the one meant. */
+function meantBranch(branches: readonly Issue[][]): Issue[] {
+  const wrongShape = ({ code, path }: Issue): boolean => code === "invalid_type" && path.length === 0;
+  return branches.find((branch) => !branch.some(wrongShape)) ?? branches.flat();
+}
+
+function describeValue(issue: Issue, node: Node | undefined, keys: string, subject: string): string {
+  const shape = issue.code === "invalid_type" && (issue.expected === "array" ? "a list" : "a mapping");
+  const expected = shape || issue.message;
+  if (!node) return `${subject} needs "${keys}": ${expected}.`;
+  const place = keys ? `${keys} in ${subject}` : subject;
+  const { options, secret }: Wording = issue.code === "custom" ? (issue.params ?? {}) : { secret: true };
+  const hint = options && suggestion(writtenText(node), options);
+  if (hint) return `unknown value ${describeNode(node, false)} for ${place}. ${hint}`;
+  const hidden = secret && writtenText(node) !== "" && !isBlank(node);
+  return `${place} must be ${expected}${hidden ? "" : `, but is ${describeNode(node, false)}`}.`;
+}
+
+export function describeKey(key: string, value: Node | undefined, where: string, valid: readonly string[]): string {
+  // What follows a colon is a value, and may be a credential.
+  const unknown = `unknown key "${key.replace(/:.+/s, ":...")}" in ${where}.`;
+  if (key.includes(":")) return `${unknown} Put a space after the colon.`;
+  if (key === "hooks") return `${unknown} Hooks belong under execution, runtime or an agent.`;
+  if (!isBlank(value) || suggestion(key, valid)) return `${unknown} ${advice(key, valid)}`;
+  if (/^\d+$/.test(key)) return `${unknown} A comma ends a value here: write numbers like 1000 or 0.5.`;
+  return `${unknown} If it is part of the text before it, put that text in quotes.`;
 }
 
 /** A value is quoted as it was written, so a variable shows as its name. */

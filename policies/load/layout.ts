@@ -9,6 +9,7 @@ import { gatewaySchema } from "./settings.ts";
 import { misspellingOf } from "./spelling.ts";
 import { type Entry, find, type Node, oneOrMany } from "./tree.ts";
 
+const BLOCKS = ["gateway", "execution", "runtime", "agents", "tools", "capabilities", "modules"];
 const GATEWAY_KEYS = Object.keys(gatewaySchema.shape);
 
 /** Where each key belongs, for keys that mean nothing to the runtime in the wrong place. */
@@ -32,7 +33,7 @@ const TOP_LEVEL_HOMES: ReadonlyMap<string, string> = new Map([
 
 /** The keys that are read in each block. */
 const READ: ReadonlyMap<string, readonly string[]> = new Map([
-  ["", ["gateway", "execution", "runtime", "agents", "tools", "capabilities", "modules"]],
+  ["", BLOCKS],
   ["execution", ["hooks", "max_tokens_per_run"]],
   ["runtime", ["hooks", "max_tokens_per_run"]],
   ["agents", ["hooks"]],
@@ -51,7 +52,7 @@ export function checkLayout(reader: Reader, root: Node): void {
   }
   checkBlock(reader, root, "");
   for (const [name, entry] of root.entries) {
-    if (name === "gateway" || name === "modules" || holdsAnchors(name, entry)) continue;
+    if (name === "gateway" || name === "modules" || holdsAnchors(name, entry) || misspellingOf(name, BLOCKS)) continue;
     for (const block of oneOrMany(entry.node)) checkBlock(reader, block, name);
   }
   checkBlock(reader, find(root, "tools", "capabilities"), "tools.capabilities");
@@ -73,5 +74,5 @@ function checkBlock(reader: Reader, block: Node | undefined, name: string): void
 
 /** A top-level block that is there to be reused, which may hold anything. */
 function holdsAnchors(key: string, { node }: Entry): boolean {
-  return /^(x-|[._])/.test(key) || (node.anchored === true && !READ.has(key));
+  return /^(x-|[._])/.test(key) || (node.anchored === true && !BLOCKS.includes(key) && !misspellingOf(key, BLOCKS));
 }

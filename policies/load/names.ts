@@ -5,10 +5,11 @@
 
 import type { Position } from "../policy.ts";
 import type { Reads } from "../scope.ts";
-import { toolKey, toolPattern } from "../tools.ts";
+import { toolKey } from "../tools.ts";
 import type { Reader } from "./reader.ts";
-import { advice, withinSlips } from "./spelling.ts";
-import type { Scalar } from "./tree.ts";
+import { globMeant, SlipFinder } from "./slips.ts";
+import { advice } from "./spelling.ts";
+import type { Entry, Scalar } from "./tree.ts";
 
 interface Use {
   readonly name: string;
@@ -48,6 +49,11 @@ export class Names {
   /** Names or globs that pick tools out, in a condition, a limit or a fallback. */
   pickedBy(globs: readonly string[], subject: string, at: Position): void {
     for (const name of globs) this.#picked.push({ name, subject, at, alone: globs.length === 1 });
+  }
+
+  /** The parameters that a hook writes. */
+  writtenBy(params: ReadonlyMap<string, Entry>, subject: string): void {
+    for (const [name, { keyAt }] of params) this.#usedParams.push({ name, subject, at: keyAt, alone: true });
   }
 
   /** The counters and parameters of an expression or a template. */
@@ -110,58 +116,4 @@ export class Names {
 
 function isGlob(name: string): boolean {
   return /[*?]/.test(name);
-}
-
-/** For a glob that matches no known tool: a known tool whose first words are a slip away from the glob's. */
-function globMeant(glob: string, known: readonly string[]): string | undefined {
-  const { matches } = toolPattern([glob]);
-  if (known.some(matches)) return undefined;
-  const stem = toolKey(glob.replace(/[*?].*/, ""));
-  const words = stem.split("_").length;
-  return known.find((key) => isSlip(stem, key.split("_").slice(0, words).join("_"), false));
-}
-
-class SlipFinder {
-  readonly #declared: ReadonlySet<string>;
-  /** Undeclared names, most used first, and then in order of first use. */
-  readonly #ranked: readonly string[];
-  readonly #answers = new Map<string, string | undefined>();
-
-  constructor(declared: Iterable<string>, uses: readonly string[]) {
-    this.#declared = new Set(declared);
-    const counts = new Map<string, number>();
-    for (const name of uses) if (!this.#declared.has(name)) counts.set(name, (counts.get(name) ?? 0) + 1);
-    this.#ranked = [...counts].sort(([, a], [, b]) => b - a).map(([name]) => name);
-  }
-
-  /** A declared name, or a better used one, that this name is a slip for. */
-  meant(name: string): string | undefined {
-    if (this.#declared.has(name)) return undefined;
-    if (!this.#answers.has(name)) {
-      const better = this.#ranked.slice(0, this.#ranked.indexOf(name));
-      const declared = [...this.#declared].find((known) => isSlip(name, known, true));
-      this.#answers.set(name, declared ?? better.find((known) => isSlip(name, known, false)));
-    }
-    return this.#answers.get(name);
-  }
-}
-
-/**
- * Whether two names differ as a slip of the finger does, and not as sibling tools do: `tool_1` and `tool_2`, `get` and
- * `set`, `a.search` and `b.search`. Beside a declared name, a plural or two slips in a long word count too.
- */
-function isSlip(written: string, known: string, declared: boolean): boolean {
-  if (written === known || !withinSlips(written, known, 2)) return false;
-  const [a, b] = differingWords(written, known);
-  if (b.length < 3 || a.replace(/\d/g, "") === b.replace(/\d/g, "")) return false;
-  if (a.length === b.length && a.length <= 4 && a.slice(1) === b.slice(1)) return false;
-  if (!declared) return withinSlips(a, b, 1) && a !== `${b}s` && b !== `${a}s`;
-  return withinSlips(a, b, b.length >= 6 && a.slice(0, 2) === b.slice(0, 2) ? 2 : 1);
-}
-
-function differingWords(first: string, second: string): [string, string] {
-  const [a, b] = [first.split("_"), second.split("_")];
-  while (a.length > 0 && a[0] === b[0]) [a, b].map((words) => words.shift());
-  while (a.length > 0 && a.at(-1) === b.at(-1)) [a, b].map((words) => words.pop());
-  return [a.join("_"), b.join("_")];
 }

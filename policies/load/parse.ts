@@ -8,6 +8,8 @@ const MAX_DEPTH = 64;
 /** How much text aliases may add to a file, counting each key and value as its length and a little more. */
 const MAX_ALIASED_SIZE = 4 * MAX_CONFIG_BYTES;
 const NODE_SIZE = 16;
+/** Text pasted from a web page is often indented with these, which YAML takes for part of a key. */
+const ODD_SPACE = /^[\u00a0\u2000-\u200b\u202f\u3000\ufeff]/;
 const TOO_DEEP = `this is nested more than ${MAX_DEPTH} levels deep.`;
 
 export interface Source {
@@ -131,6 +133,8 @@ class TreeBuilder {
       const node = pair.value ? this.#build(pair.value, depth + 1) : { ...textNode("", key.at), value: null };
       const name = key.kind === "scalar" ? key.text : this.#text.slice(pair.key.range[0], pair.key.range[1]);
       const first = own.get(name);
+      if (ODD_SPACE.test(name))
+        fail(key.at, "this line is indented with a no-break or other special space. Use plain spaces.");
       if (name === "<<") this.#inherit(entries, node);
       else if (first) this.#mistakes.push({ at: key.at, message: `"${name}" is already set on line ${first.line}.` });
       else {

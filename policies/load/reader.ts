@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { Position } from "../policy.ts";
 import type { Mistake } from "./errors.ts";
-import { describeIssue, describeNode } from "./issues.ts";
+import { describeIssues, describeNode } from "./issues.ts";
 import { type Entry, find, isBlank, type Node, type Scalar } from "./tree.ts";
 import { later } from "./values.ts";
 import { describeUnset, type Environment, resolveVariables, type Substitution } from "./variables.ts";
@@ -57,19 +57,14 @@ export class Reader {
 
   /** `subject` names the node in messages, such as `hook cap_searches`. */
   read<Schema extends z.ZodType>(schema: Schema, node: Node, subject: string): z.output<Schema> | undefined {
-    const unresolved = new Set<Node>();
+    const unresolved = new Set<Node | undefined>();
     const shape = "shape" in schema ? (schema.shape as Record<string, unknown>) : undefined;
     const wanted = (key: string): boolean => !shape || (Object.hasOwn(shape, key) && shape[key] !== later);
     const input = this.#plain(node, "", unresolved, wanted);
     // Most schemas are used a few times, too few to repay compiling them.
     const result = schema.safeParse(shape ? (input ?? {}) : input, { jitless: true });
-    const issues = result.error?.issues ?? [];
-    // A misspelt key also leaves the right one missing, which is the same mistake.
-    const misspelt = issues.some(({ code }) => code === "unrecognized_keys");
-    for (const issue of issues) {
-      const target = find(node, ...issue.path);
-      if (target ? !unresolved.has(target) : !misspelt) this.#mistakes.push(...describeIssue(issue, node, subject));
-    }
+    const issues = (result.error?.issues ?? []).filter(({ path }) => !unresolved.has(find(node, ...path)));
+    for (const mistake of describeIssues(issues, node, subject)) this.#mistakes.push(mistake);
     return unresolved.size === 0 ? result.data : undefined;
   }
 
@@ -100,7 +95,7 @@ export class Reader {
     return node?.kind === "scalar" ? resolveVariables(node.text, this.#env).substitutions : [];
   }
 
-  #plain(node: Node, key: string, unresolved: Set<Node>, wanted?: (key: string) => boolean): unknown {
+  #plain(node: Node, key: string, unresolved: Set<Node | undefined>, wanted?: (key: string) => boolean): unknown {
     if (node.kind === "list") return node.items.map((item) => this.#plain(item, key, unresolved));
     if (node.kind === "mapping") {
       return Object.fromEntries(

@@ -8,7 +8,9 @@ export function anyOf(names: readonly string[]): string {
 }
 
 export function suggestion(name: string, valid: readonly string[]): string | undefined {
-  const meant = misspellingOf(name, valid) ?? nearest(name, valid);
+  const partOf = (part: string, whole: string): boolean => `_${toolKey(whole)}_`.includes(`_${toolKey(part)}_`);
+  const related = valid.filter((other) => partOf(name, other) || partOf(other, name));
+  const meant = misspellingOf(name, valid) ?? (related.length === 1 ? related[0] : nearest(name, valid));
   return meant === undefined ? undefined : `Did you mean "${meant}"?`;
 }
 

@@ -5,7 +5,7 @@ import { advice } from "./spelling.ts";
 import { find, isBlank, type Node, oneOrMany, textNode } from "./tree.ts";
 import * as v from "./values.ts";
 
-export const key = v.matching("a key: ASCII text with no spaces", /^[\x21-\x7e]+$/, { secret: true });
+export const key = v.matching("ASCII text with no spaces", /^[\x21-\x7e]+$/, { secret: true });
 
 export const tenantSchema = v.mapping({
   weight: v.weight.optional().describe("The tenant's share of a busy quota, against the others'. Default: 1."),

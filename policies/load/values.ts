@@ -114,7 +114,7 @@ export const share = numeric(
 const MAX_USD = 9_000_000;
 
 export const dollars = numeric(
-  `dollars, such as 2.50: 0, or from 0.000000001 to ${MAX_USD}`,
+  `dollars, such as 0.005 or 20, up to ${MAX_USD}`,
   (written) => decimal(written.replace(/^\$/, "")),
   (usd) => usd === 0 || (usd >= 1e-9 && usd <= MAX_USD),
 );

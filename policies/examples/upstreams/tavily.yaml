@@ -13,6 +13,7 @@ gateway:
       tools:
         web.search:
           match: POST /search
+          params: { query: query }
           cost_usd: 0.008 # Set this to your plan's price. An advanced search costs more.
           cache: true
           # The SDK drops members that it doesn't know, and throws unless results and images are lists.
