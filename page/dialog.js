@@ -65,7 +65,7 @@ function amounts() {
 
 /** @param {string} message */
 function toast(message) {
-  const shown = element("span", "", message);
+  const shown = element("span", "toast-message", message);
   byId("toast").replaceChildren(shown);
   setTimeout(() => shown.remove(), TOAST_MS);
 }

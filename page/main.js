@@ -32,7 +32,7 @@ async function refresh() {
   }
   if (!document.hidden) timer = window.setTimeout(refresh, REFRESH_MS);
   if (result instanceof Error) showStatus("Offline", [`These figures have stopped updating: ${result.message}.`]);
-  else draw(result);
+  else draw(/** @type {Overview} */ (result));
 }
 
 /** @param {Overview} overview */

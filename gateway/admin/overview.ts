@@ -1,7 +1,9 @@
 /** Everything that the page shows, in one reply. */
 
-import type { Hook, Limit } from "../../policies/policy.ts";
+import { describeHook, describeLimit } from "../../policies/check/sentences.ts";
+import type { Hook, Limit, Policy } from "../../policies/policy.ts";
 import type { Unit } from "../../policies/usage.ts";
+import type { BudgetShare } from "../metrics/budgets.ts";
 import { shownAmount } from "../metrics/concentration.ts";
 import type { Timeline } from "../metrics/history.ts";
 import type { Metrics } from "../metrics/metrics.ts";
@@ -20,7 +22,7 @@ export interface RuleView {
   readonly refused: number;
   readonly warned: number;
   readonly ran: number;
-  /** For a tenant or global limit that a call has reached: its fullest count. */
+  /** For a tenant or global limit that is in use: its fullest count. */
   readonly fullest: { readonly tenant: string; readonly share: number } | undefined;
 }
 
@@ -44,7 +46,10 @@ export async function overview(
   spanMs: number,
 ): Promise<Overview> {
   const { store } = runtime;
-  const fleet = await fleetFigures(store, asked);
+  const [fleet, shares = []] = await Promise.all([
+    fleetFigures(store, asked).catch(unlessAway),
+    metrics.budgetShares().catch(unlessAway),
+  ]);
   const unit = fleet?.top.unit ?? asked ?? "calls";
   const timeline = metrics.history.timeline(unit, spanMs, TIMELINE_STEPS, store.nowMs());
   const shown = (amounts: readonly number[]): number[] => amounts.map((amount) => shownAmount(unit, amount));
@@ -61,25 +66,24 @@ export async function overview(
     fleet,
     calls: metrics.calls.totals(),
     timeline: { ...timeline, spent: shown(timeline.spent), avoided: shown(timeline.avoided) },
-    rules: rules(runtime, metrics),
+    rules: rules(runtime.policy(), metrics, shares),
   };
 }
 
 async function fleetFigures(store: Store, asked: Unit | undefined): Promise<Overview["fleet"]> {
-  try {
-    const concentration = await store.concentration();
-    const top = await topSessions(store, concentration, asked, TOP_SESSIONS);
-    const spread = concentration.units[top.unit];
-    return { top, spread: { ...spread, total: shownAmount(top.unit, spread.total) } };
-  } catch (error) {
-    if (error instanceof StoreUnavailable) return undefined;
-    throw error;
-  }
+  const concentration = await store.concentration();
+  const top = await topSessions(store, concentration, asked, TOP_SESSIONS);
+  const spread = concentration.units[top.unit];
+  return { top, spread: { ...spread, total: shownAmount(top.unit, spread.total) } };
 }
 
-function rules(runtime: Runtime, metrics: Metrics): RuleView[] {
-  const policy = runtime.policy();
-  const shares = metrics.budgets.shares(runtime.store.nowMs()).sort((a, b) => b.share - a.share);
+function unlessAway(error: unknown): undefined {
+  if (error instanceof StoreUnavailable) return undefined;
+  throw error;
+}
+
+function rules(policy: Policy, metrics: Metrics, budgets: readonly BudgetShare[]): RuleView[] {
+  const shares = budgets.filter(({ share }) => share > 0).sort((a, b) => b.share - a.share);
   const view = ({ id, shadow }: Hook | Limit, sentence: string): RuleView => {
     const count = (effect: string): number =>
       metrics.fires.of(id).reduce((sum, fires) => sum + (fires.effect === effect ? fires.count : 0), 0);
@@ -94,5 +98,8 @@ function rules(runtime: Runtime, metrics: Metrics): RuleView[] {
       fullest: fullest && { tenant: fullest.tenant, share: fullest.share },
     };
   };
-  return [...policy.hooks.map((hook) => view(hook, hook.id)), ...policy.limits.map((limit) => view(limit, limit.id))];
+  return [
+    ...policy.hooks.map((hook) => view(hook, describeHook(policy, hook))),
+    ...policy.limits.map((limit) => view(limit, describeLimit(policy, limit))),
+  ];
 }

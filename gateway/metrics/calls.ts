@@ -4,12 +4,10 @@ import type { Policy } from "../../policies/policy.ts";
 import { type Charge, toUsd } from "../../policies/usage.ts";
 import { type Outcome, type OutcomeKind, outcomeKinds } from "../outcome.ts";
 import { counter, entryOf, type Family, type Sample } from "./family.ts";
-import { LabelCap, OTHER } from "./labels.ts";
+import { declaredTenants, LabelCap, MAX_COMBINATIONS, OTHER } from "./labels.ts";
 import { Latency, latencyFamily } from "./latency.ts";
 
-export const MAX_MODEL_LABELS = 100;
-/** The label caps multiply, so combinations have a cap too: of tenant and tool, and again of those and a model. */
-export const MAX_COMBINATIONS = 2000;
+const MAX_MODEL_LABELS = 100;
 
 /** No token is of two kinds, so the kinds add up to the total. */
 const tokenKinds = ["input", "cache_read", "cache_write", "output", "reasoning"] as const;
@@ -52,9 +50,7 @@ export class CallTallies {
 
   /** Declared pairs start at 0, since `increase()` misses whatever a series holds when it first appears. */
   configure(policy: Policy): void {
-    const tenants = [...policy.tenants.keys()];
-    const needsKey = [...policy.tenants.values()].some(({ keys }) => keys.length > 0);
-    if (!needsKey) tenants.unshift("default");
+    const tenants = declaredTenants(policy);
     const tools = [...policy.toolNames.values()];
     this.tenants.configure(policy.settings.labels.tenants, tenants);
     this.#tools.configure(policy.settings.labels.tools, tools);

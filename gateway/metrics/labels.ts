@@ -1,4 +1,15 @@
+import type { Policy } from "../../policies/policy.ts";
+
 export const OTHER = "other";
+
+/** The label caps multiply, so combinations have a cap too: of tenant and tool, and again of those and a model. */
+export const MAX_COMBINATIONS = 2000;
+
+/** With `default`, unless tenants have keys. */
+export function declaredTenants({ tenants }: Policy): string[] {
+  const keyed = [...tenants.values()].some(({ keys }) => keys.length > 0);
+  return [...new Set([...(keyed ? [] : ["default"]), ...tenants.keys()])];
+}
 
 /** Half a surrogate pair has no UTF-8, so two names that differ only there would be one series twice. */
 const UNPRINTABLE = /\p{Surrogate}/u;

@@ -1,7 +1,7 @@
 import type { Policy } from "../../policies/policy.ts";
 import type { Outcome } from "../outcome.ts";
 import type { Runtime } from "../runtime.ts";
-import { Budgets, budgetFamily } from "./budgets.ts";
+import { type BudgetShare, Budgets, budgetFamily } from "./budgets.ts";
 import { CallTallies } from "./calls.ts";
 import { concentrationFamilies } from "./concentration.ts";
 import { expose, type Family } from "./family.ts";
@@ -16,7 +16,7 @@ const STORE_PATIENCE_MS = 1500;
 export class Metrics {
   readonly calls = new CallTallies();
   readonly fires = new RuleFires();
-  readonly budgets = new Budgets();
+  readonly #budgets = new Budgets();
   readonly history = new History();
   readonly #queues = new Queues();
   readonly #runtime: Runtime;
@@ -31,7 +31,7 @@ export class Metrics {
     const tenant = this.calls.record(outcome);
     this.history.record(outcome);
     for (const firing of outcome.fired) this.fires.record(firing);
-    for (const use of outcome.limits) this.budgets.record(use, outcome, tenant);
+    for (const use of outcome.limits) this.#budgets.record(use, outcome.call.caller, tenant, outcome.tool);
     if (outcome.waitedMs > 0) this.#queues.record(outcome, tenant);
   }
 
@@ -45,7 +45,6 @@ export class Metrics {
       ...fromStore,
       ...this.calls.families(),
       this.fires.family(),
-      budgetFamily(this.budgets.shares(store.nowMs())),
       ...this.#queues.families(state.waiting, this.calls.tenants),
       ...storeFamilies(store.health()),
       ...gatewayFamilies(state),
@@ -53,12 +52,19 @@ export class Metrics {
     ]);
   }
 
+  /** Rejects with `StoreUnavailable`. */
+  budgetShares(): Promise<BudgetShare[]> {
+    this.#followPolicy();
+    return this.#budgets.shares(this.#runtime.policy(), this.#runtime.store);
+  }
+
   /** Nothing when the store is away: a gap in a graph is true, and a zero or an old figure is not. */
   #askStore(): Promise<Family[]> {
     const { store, log } = this.#runtime;
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, STORE_PATIENCE_MS, []);
-      concentrationFamilies(store)
+      Promise.all([concentrationFamilies(store), this.budgetShares()])
+        .then(([concentration, shares]) => [...concentration, budgetFamily(shares)])
         .then(resolve, (error: unknown) => {
           log.debug({ err: error }, "a scrape went without the store's figures");
           resolve([]);
@@ -71,6 +77,6 @@ export class Metrics {
     const policy = this.#runtime.policy();
     if (policy === this.#policy) return;
     this.#policy = policy;
-    for (const part of [this.calls, this.fires, this.budgets, this.#queues]) part.configure(policy);
+    for (const part of [this.calls, this.fires, this.#budgets, this.#queues]) part.configure(policy);
   }
 }
