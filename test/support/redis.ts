@@ -153,7 +153,7 @@ export async function sentinel(t, { password } = {}) {
   return { url, address, primary, replica, failOver };
 }
 
-/** Three primaries that share the slots. */
+/** Three primaries that share the slots. `addReplica(key)` gives one to the primary that holds a key. */
 export async function cluster(t) {
   const nodes = await Promise.all([0, 1, 2].map(() => redis(t, { config: { "cluster-enabled": "yes" } })));
   const [, bus] = await nodes[0].call("config", "get", "cluster-port");
@@ -164,24 +164,37 @@ export async function cluster(t) {
   }
   for (const node of nodes) await until(async () => /cluster_state:ok/.test(await node.call("cluster", "info")));
   const address = `redis+cluster://${nodes.map((node) => `127.0.0.1:${node.port}`).join(",")}`;
-  return { url: `${address}?${PATIENT}`, address, nodes };
+  const addReplica = async (key) => {
+    const primary = nodes[Math.floor((await nodes[0].call("cluster", "keyslot", key)) / 5462)];
+    const replica = await redis(t, { config: { "cluster-enabled": "yes" } });
+    await replica.call("cluster", "meet", "127.0.0.1", nodes[0].port, bus);
+    const id = await primary.call("cluster", "myid");
+    await until(() => replica.call("cluster", "replicate", id).catch(() => false));
+    await until(async () => /cluster_state:ok/.test(await replica.call("cluster", "info")));
+    return { primary, replica };
+  };
+  return { url: `${address}?${PATIENT}`, address, addReplica };
 }
 
 /**
- * A network between a store and its Redis. `lose("replies")` or `lose("requests")` holds back that direction,
- * `heal()` cuts every connection and lets new ones through, and `deliverLate()` then hands Redis the requests that
- * were held back.
+ * A network between a store and its Redis. `lose("replies")` or `lose("requests")` holds back that direction, at
+ * once or from the first request with a given text in it. `heal()` cuts every connection and lets new ones through,
+ * and `deliverLate()` then hands Redis the requests that were held back.
  */
 export async function lossyNetwork(t, server) {
   const sockets = new Set();
   const held = [];
-  let losing;
+  let [losing, trigger] = [];
   const relay = createServer((near) => {
     const far = connect(server.port, "127.0.0.1");
     const late = [];
     held.push(late);
-    near.on("data", (bytes) => (losing === "requests" ? late.push(bytes) : far.write(bytes)));
-    far.on("data", (bytes) => losing === "replies" || near.write(bytes));
+    near.on("data", (bytes) => {
+      if (trigger && bytes.includes(trigger)) trigger = undefined;
+      if (losing === "requests" && !trigger) late.push(bytes);
+      else far.write(bytes);
+    });
+    far.on("data", (bytes) => (losing === "replies" && !trigger) || near.write(bytes));
     for (const socket of [near, far]) {
       sockets.add(socket.setNoDelay());
       socket.on("error", () => {}).on("close", () => [near, far].map((end) => sockets.delete(end.destroy())));
@@ -195,8 +208,8 @@ export async function lossyNetwork(t, server) {
   t.after(() => t.after(() => heal(relay.close())));
   return {
     address: `redis://127.0.0.1:${relay.address().port}`,
-    lose(direction) {
-      losing = direction;
+    lose(direction, fromText) {
+      [losing, trigger] = [direction, fromText];
     },
     heal,
     async deliverLate() {

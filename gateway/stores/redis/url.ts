@@ -43,7 +43,7 @@ export function parseRedisUrl(url: string): RedisTarget {
   const match = SHAPE.exec(url.trim());
   if (!match) throw mistake("must start with redis://, rediss://, redis+sentinel:// or redis+cluster://");
   const [, secure, kind = "single", username, password, hosts = "", path = "", query = ""] = match;
-  if (/\?(.*&)?(sentinel_\w+|ca|cert|key)=/.test(`${username}:${password}`))
+  if (/\?(.*&)?(\w*password|\w*username|ca|cert|key)=/.test(`${username}:${password}`))
     throw mistake("has an @ in an option: write it as %40");
   const topology = kind.toLowerCase() as RedisTarget["topology"];
   const addresses = hosts.split(",").map((text) => parseAddress(text, topology === "sentinel" ? 26379 : 6379));
