@@ -62,6 +62,15 @@ export interface Expression {
   readonly reads: Reads;
   /** Answers at once when it remembers the answer for these counter ranges. Rejects with the cause if it fails. */
   test(scope: Scope): boolean | Promise<boolean>;
+  /** The answer for every call that fits what is known, unless `test` fails; undefined if it may go either way. */
+  foresee(known: Known): boolean | undefined;
+}
+
+/** What is known of a call before it is made. */
+export interface Known {
+  readonly toolName: string | undefined;
+  /** The least and the most that the counter may be. */
+  range(counter: SessionCounter): readonly [number, number];
 }
 
 export interface Template {

@@ -4,6 +4,8 @@ import { asNumber, comparisons, isObject, type Operator } from "./compare.ts";
 import { names } from "./translate.ts";
 
 export interface Atom {
+  /** The name that the variable is bound to. */
+  readonly binding: unknown;
   readonly operator: Operator;
   readonly constant: unknown;
   /** The constant is the left operand. */
@@ -17,24 +19,31 @@ const OPERATORS = new Map((Object.keys(comparisons) as Operator[]).map((one) => 
 /** The comparison that each binding is used in, for the bindings that are compared directly with a constant. */
 export function findAtoms(ast: unknown, atoms = new Map<unknown, Atom>()): Map<unknown, Atom> {
   if (!isObject(ast)) return atoms;
-  const call = ast.type === "apply" && isObject(ast.rhs) ? ast.rhs : {};
-  const operator = isObject(call.procedure) ? OPERATORS.get(String(call.procedure.value)) : undefined;
-  if (operator !== undefined && Array.isArray(call.arguments)) {
-    const sides = [bare(ast.lhs), bare(call.arguments[0])];
-    for (const [index, side] of sides.entries()) {
-      const constant = constantOf(sides[1 - index]);
-      if (side?.type === "variable" && constant !== undefined) {
-        atoms.set(side.value, { operator, constant, flipped: index === 1 });
-      }
-    }
-  }
+  const atom = atomAt(ast);
+  if (atom) atoms.set(atom.binding, atom);
   for (const child of Object.values(ast)) findAtoms(child, atoms);
   return atoms;
+}
+
+export function atomAt(node: Node): Atom | undefined {
+  const call = node.type === "apply" && isObject(node.rhs) ? node.rhs : {};
+  const operator = isObject(call.procedure) ? OPERATORS.get(String(call.procedure.value)) : undefined;
+  if (operator === undefined || !Array.isArray(call.arguments)) return undefined;
+  const [left, right] = [bare(node.lhs), bare(call.arguments[0])];
+  const flipped = left?.type !== "variable";
+  const [variable, constant] = flipped ? [right, constantOf(left)] : [left, constantOf(right)];
+  if (variable?.type !== "variable" || constant === undefined) return undefined;
+  return { binding: variable.value, operator, constant, flipped };
 }
 
 export function holds({ operator, constant, flipped }: Atom): (value: unknown) => boolean {
   const compare = comparisons[operator];
   return flipped ? (value) => compare(constant, value) : (value) => compare(value, constant);
+}
+
+/** `'search' in tool.name` asks what `tool.name contains 'search'` does. */
+export function looksInside({ operator, flipped }: Atom): boolean {
+  return flipped ? operator.endsWith("in") : operator === "contains";
 }
 
 /** The amounts at which the comparison's answer changes, or undefined if they cannot be listed. */
@@ -63,7 +72,7 @@ function least(reached: (amount: number) => boolean): number {
 }
 
 /** The node inside any parentheses; undefined if a filter or grouping applies to it. */
-function bare(node: unknown): Node | undefined {
+export function bare(node: unknown): Node | undefined {
   if (!isObject(node) || node.predicate || node.group || node.keepArray) return undefined;
   const inner = node.type === "block" && Array.isArray(node.expressions) ? node.expressions : [];
   return inner.length === 1 ? bare(inner[0]) : node;

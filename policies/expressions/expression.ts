@@ -1,8 +1,9 @@
 import type { CounterUse, Expression, Scope } from "../scope.ts";
-import { type Atom, cutsOf, findAtoms, holds } from "./atoms.ts";
+import { type Atom, cutsOf, findAtoms, holds, looksInside } from "./atoms.ts";
 import { asNumber } from "./compare.ts";
 import { ExpressionError } from "./error.ts";
 import { createEvaluator } from "./evaluator.ts";
+import { foresight } from "./foresee.ts";
 import { tokenise } from "./tokens.ts";
 import { names, type Slot, translate } from "./translate.ts";
 import { type Context, counterId, type Read, readsOf } from "./variables.ts";
@@ -37,10 +38,11 @@ export async function compileExpression(source: string, context: Context): Promi
       readers.map((read) => read(scope)),
       scope,
     );
-  if (translation.computesKey) return { source, reads: { ...reads, stored: true }, test: evaluate };
+  const foresee = foresight(evaluator.ast, translation.slots);
+  if (translation.computesKey) return { source, foresee, reads: { ...reads, stored: true }, test: evaluate };
   const tests = uses.flatMap(({ atom }) => (atom ? [holds(atom)] : []));
   const remembers = tests.length === uses.length && tests.length <= MAX_REMEMBERED_COMPARISONS;
-  return { source, reads, test: remembers ? remembering(readers, tests, evaluate) : evaluate };
+  return { source, foresee, reads, test: remembers ? remembering(readers, tests, evaluate) : evaluate };
 }
 
 /** When every variable is only compared with a constant, the outcomes of those comparisons settle the answer. */
@@ -98,7 +100,5 @@ function readerOf({ variable, atom, offset }: Use, counters: ReadonlyMap<string,
     return (scope) => fromAmount(scope.counter(which, cuts));
   }
   if (against === undefined || atom === undefined) return variable.read;
-  // `'search' in tool.name` asks what `tool.name contains 'search'` does.
-  const looksInside = atom.flipped ? atom.operator.endsWith("in") : atom.operator === "contains";
-  return against(looksInside, [atom.constant].flat(), offset);
+  return against(looksInside(atom), [atom.constant].flat(), offset);
 }

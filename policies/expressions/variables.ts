@@ -106,7 +106,10 @@ function member(value: unknown, step: string): unknown {
   return found.length > 1 ? found : found[0];
 }
 
-function toolNameAgainst(looksInside: boolean, constants: readonly unknown[]): Read {
+export function toolNameAgainst(
+  looksInside: boolean,
+  constants: readonly unknown[],
+): (scope: Pick<Scope, "toolName">) => unknown {
   const keys = constants.map((constant) => toolKey(String(constant)));
   return (scope) => {
     const key = toolKey(scope.toolName);
