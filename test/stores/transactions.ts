@@ -16,7 +16,7 @@ export async function fieldsOf(store, key) {
 export function manualClock(startMs = Date.UTC(2030, 0, 1)) {
   let nowMs = startMs;
   return Object.assign(() => nowMs, {
-    advance(ms) {
+    advance(ms): void {
       nowMs += ms;
     },
   });

@@ -61,6 +61,14 @@ export class Table {
     return slot;
   }
 
+  /** The row's slot, expired or not, made if need be; `finish` must follow. */
+  ensure(key: string, empty: boolean): number {
+    const slot = this.index.find(key);
+    if (slot !== NO_SLOT && !empty) return slot;
+    if (slot !== NO_SLOT) this.remove(slot);
+    return this.create(key);
+  }
+
   /** `before` is what the field holds now. */
   change(slot: number, field: string, before: Value | undefined, after: Value | undefined): void {
     if (after === before) return;
@@ -87,7 +95,7 @@ export class Table {
     if (expiresMs < beforeMs || beforeMs <= nowMs) this.reviewAt(slot, expiresMs);
   }
 
-  remove(slot: number): void {
+  private remove(slot: number): void {
     if (this.facts.get(slot * FACTS + IS_SESSION) === 1) {
       this.sessions--;
       this.rankings.calls.set(slot, 0);
