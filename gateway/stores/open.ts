@@ -9,7 +9,7 @@ export async function openStore(location: string, options: StoreOptions): Promis
     return (await import("./redis/store.ts")).openRedisStore(location, options);
   }
   // Taken for a directory, a mistyped address would have each gateway count alone. It may hold a password: no echo.
-  if (scheme !== undefined || /^(redis|valkey)[a-z+]*:|^[^/\\]+:\d+(\/\d*)?$|^\s*$/i.test(location)) {
+  if (scheme !== undefined || /:\/\/|^(redis|valkey)[a-z+]*:|^[^/\\]+:\d+(\/\d*)?$|^\s*$/i.test(location)) {
     throw new Error(
       `${scheme ? `there is no ${scheme}:// store` : "the store is neither a whole URL nor a plain directory name"}. ` +
         'Name a directory (such as ./counts), "memory", or a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL.',

@@ -3,7 +3,7 @@ import { conformance } from "./conformance.ts";
 import { storeDir } from "./embedded/directories.ts";
 
 conformance("embedded store", async (t, options) => {
-  const store = await openStore(storeDir(t), options);
+  const store = await openStore(storeDir(), options);
   t.after(() => store.close());
   return store;
 });

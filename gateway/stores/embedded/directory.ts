@@ -4,6 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import { checkVersion, Damage, FORMAT_VERSION } from "./format.ts";
 import { FrameFile, OWNER_ONLY } from "./frame-file.ts";
 
+// Pinned to 1.5 in package.json: 1.6 is built for Node-API 10, and crashes Node 20 as it loads.
 const { tryLock } = createRequire(import.meta.url)("fs-native-extensions") as { tryLock(fd: number): boolean };
 
 const names = {

@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import type { LocalCache } from "../../cache/local-cache.ts";
-import { frameOf } from "./format.ts";
+import { Damage, frameOf } from "./format.ts";
 import { FrameFile } from "./frame-file.ts";
 import { readFrames } from "./read-frames.ts";
 
@@ -23,7 +23,7 @@ export async function loadReplies(cache: LocalCache, path: string): Promise<void
   if (!existsSync(path)) return;
   let frames = 0;
   try {
-    readFrames(path, (payload) => {
+    const { tornBytes } = readFrames(path, (payload) => {
       if (frames++ === 0) {
         cache.seed = Number(payload.toString());
       } else if (payload.length <= cache.ring.maxBytes) {
@@ -31,6 +31,7 @@ export async function loadReplies(cache: LocalCache, path: string): Promise<void
         segment.used = payload.copy(segment.bytes);
       }
     });
+    if (tornBytes > 0) throw new Damage(`the last ${tornBytes} bytes of ${path} fail their checksum`);
   } finally {
     cache.reindex();
     await rm(path);

@@ -1,10 +1,15 @@
-import { copyFileSync, mkdirSync, readdirSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { silentLog } from "../../../gateway/log.ts";
 import { openStore } from "../../../gateway/stores/open.ts";
-import { tempDir } from "../../support/gateway.ts";
 
-export const storeDir = (t) => join(tempDir(t), "store");
+const root = mkdtempSync(join(tmpdir(), "spendgate-stores-"));
+process.once("exit", () => rmSync(root, { recursive: true, force: true }));
+let stores = 0;
+
+/** A path where nothing is yet. */
+export const storeDir = () => join(root, `store-${++stores}`);
 export const journalOf = (dir) => join(dir, "counts.journal");
 
 export async function open(t, dir, options = {}) {
@@ -14,8 +19,8 @@ export async function open(t, dir, options = {}) {
 }
 
 /** The files as `kill -9` would leave them at this instant, in a new directory. */
-export function crashCopy(t, dir) {
-  const copy = storeDir(t);
+export function crashCopy(dir) {
+  const copy = storeDir();
   mkdirSync(copy);
   for (const name of readdirSync(dir).sort().reverse()) {
     try {
