@@ -24,10 +24,13 @@ const UNFILED_SEGMENT_MS = 60_000;
 /** Replies are not cached while this much has yet to reach Redis. */
 const MAX_UNSENT_BYTES = 32 * MiB;
 
-/** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
-const SECOND_LOOK_MS = 10;
+/** A busy gateway sends puts this often rather than every turn, as most of a segment's cost is fixed. */
+const PUT_INTERVAL_MS = 3;
 
-/** The reply cache that a fleet shares. Each turn's puts travel together, and so do its gets. */
+/** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
+const SECOND_LOOK_MS = 15;
+
+/** The reply cache that a fleet shares. Puts travel together, and so do a turn's gets. */
 export class RedisReplies implements ReplyCache {
   errors = 0;
   /** Of the whole fleet's cache, as last heard. */
@@ -41,7 +44,8 @@ export class RedisReplies implements ReplyCache {
   private readonly segmentId = randomBytes((SEGMENT_ID_BYTES * 3) / 4);
   private lastPut: Promise<void> = Promise.resolve();
   private gets = new Map<string, ((entry: Buffer | undefined) => void)[]>();
-  private scheduled = false;
+  private putsScheduled = false;
+  private putsSentAtMs = 0;
   private readonly connection: () => Connection | undefined;
   private readonly clock: StoreClock;
   private readonly timeoutMs: number;
@@ -67,17 +71,24 @@ export class RedisReplies implements ReplyCache {
     if (puts.bytes + bytes > Math.min(MAX_SEGMENT_BYTES, budgetBytes / GENERATIONS)) this.sendPuts();
     if (bytes <= budgetBytes) puts.add(shelf, key, label, reply, this.clock.nowMs() + ttlMs);
     else puts.addRemoval(shelf, key);
-    this.schedule();
+    if (this.putsScheduled) return;
+    this.putsScheduled = true;
+    const send = (): void => {
+      this.putsScheduled = false;
+      this.sendPuts();
+    };
+    if (performance.now() - this.putsSentAtMs < PUT_INTERVAL_MS) setTimeout(send, PUT_INTERVAL_MS);
+    else setImmediate(send);
   }
 
   async get(shelf: string, key: string): Promise<CachedReply | undefined> {
     if (!this.connection()) return undefined;
     const name = digest(shelf) + digest(key);
     const entry = await new Promise<Buffer | undefined>((resolve) => {
+      if (this.gets.size === 0) setImmediate(() => void this.sendGets());
       const waiting = this.gets.get(name);
       if (waiting) waiting.push(resolve);
       else this.gets.set(name, [resolve]);
-      this.schedule();
     });
     return entry && decodeEntry(entry);
   }
@@ -115,6 +126,7 @@ export class RedisReplies implements ReplyCache {
   private sendPuts(): void {
     if (this.puts.bytes === 0) return;
     const segment = this.puts.take();
+    this.putsSentAtMs = performance.now();
     const connection = this.connection();
     if (connection) this.lastPut = this.store(connection, segment);
   }
@@ -135,17 +147,8 @@ export class RedisReplies implements ReplyCache {
     this.unsentBytes -= bytes;
   }
 
-  private schedule(): void {
-    if (this.scheduled) return;
-    this.scheduled = true;
-    setImmediate(() => {
-      this.scheduled = false;
-      this.sendPuts();
-      if (this.gets.size > 0) void this.sendGets();
-    });
-  }
-
   private async sendGets(): Promise<void> {
+    this.sendPuts();
     const { gets } = this;
     this.gets = new Map();
     const answer = (name: string, entry: Buffer | undefined): void => {

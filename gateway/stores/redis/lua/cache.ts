@@ -93,7 +93,7 @@ local function turnPage(shelf, page)
   while from <= #page do
     local digest, _, _, _, _, _, to = struct.unpack(NOTE, page, from)
     n = #fields
-    fields[n + 1], fields[n + 2], from = shelf .. digest, string.sub(page, from, to - 1), to
+    fields[n + 1], fields[n + 2], from = shelf .. digest, sub(page, from, to - 1), to
   end
   return ''
 end
@@ -104,8 +104,8 @@ for i = 1, count do
   local page = pages[shelf] or storedPages[i] or ''
   if page ~= '' then
     -- An agent that repeats one query must not bury its other labels.
-    local from, to = findNote(page, string.sub(notes[i], 1, ${DIGEST_BYTES}))
-    if from then page = string.sub(page, 1, from - 1) .. string.sub(page, to) end
+    local from, to = findNote(page, sub(notes[i], 1, ${DIGEST_BYTES}))
+    if from then page = sub(page, 1, from - 1) .. sub(page, to) end
     if #page >= ${PAGE_BYTES} then page = turnPage(shelf, page) end
   end
   pages[shelf] = notes[i] .. segment .. page

@@ -38,46 +38,50 @@ if storedEpoch ~= epoch or storedSequence >= sequence then return pack(false) en
 local rows = load(keys)
 local finishSweep = sessions >= maxSessions and sweep()
 local outcomes, before, replaced, wanted = {}, {}, {}, {}
-local opened, closed, leaseNumber = {}, {}, 0
+local opened, closed, leaseNumber, readCount = {}, {}, 0, 0
 
--- txns[first] to txns[last] are the numbers of a row and of its step, in turn.
+-- txns[first] to txns[last] are the numbers of a row and of its step, in turn. Most calls guard the same few rows
+-- that nothing writes, so a step that held on such a row is not tried again.
+local held = {}
 local function judge(first, last, expires)
-  if expires == ${UNCONDITIONAL} then return ${APPLIED} end
   local newSessions = 0
   for i = first, last, 2 do
-    local row, step = rows[txns[i]], steps[txns[i + 1]]
-    if step[2] and not guardsHold(row.fields, step[2]) then return txns[i] end
-    if row.session and not row.live and step[4] then newSessions = newSessions + 1 end
+    local number, step = txns[i], steps[txns[i + 1]]
+    local row, guards = rows[number], step[2]
+    if guards and (held[number] ~= step or row.dirty) then
+      if not guardsHold(row.fields, guards) then return number end
+      held[number] = step
+    end
+    if step[4] and not row.live and row.session then newSessions = newSessions + 1 end
   end
-  if expires > 0 and expires <= now then return txns[first] or #keys + 1 end
+  if expires > 0 and expires <= now then return first < last and txns[first] or #keys + 1 end
   if newSessions > 0 and sessions + newSessions > maxSessions then return ${FULL} end
   return ${APPLIED}
 end
 
-local function apply(first, last, expires)
+local function apply(first, last, replaced)
   for i = first, last, 2 do
     local row, step = rows[txns[i]], steps[txns[i + 1]]
     local names = step[3]
     if names then
       for j = 1, #names do
-        local value = row.fields[names[j]]
-        before[#before + 1] = type(value) == 'string' and value or amountOf(value)
+        local value = row.fields[names[j]] or 0
+        readCount = readCount + 1
+        before[readCount] = type(value) == 'table' and amountOf(value) or value
       end
     end
-    if step[4] or (step[1] > 0 and row.live) then
-      write(row, step[1], step[4] or {}, expires ~= ${UNCONDITIONAL} and replaced)
-    end
+    if step[4] or (step[1] > 0 and row.live) then write(row, step[1], step[4] or {}, replaced) end
   end
 end
 
-local at = 1
+local at, count = 1, 0
 while txns[at] do
   local first, expires, opens, closes = at + 4, txns[at + 1], txns[at + 2], txns[at + 3]
-  local last = first + 2 * txns[at] - 1
-  local outcome = judge(first, last, expires)
+  local last, sure = first + 2 * txns[at] - 1, expires == ${UNCONDITIONAL}
+  local outcome = sure and ${APPLIED} or judge(first, last, expires)
   if opens > 0 then leaseNumber = leaseNumber + 1 end
   if outcome == ${APPLIED} then
-    apply(first, last, expires)
+    apply(first, last, not sure and replaced)
     if opens > 0 then
       local n = #opened
       opened[n + 1], opened[n + 2] = whole(opens), pack(leases[leaseNumber])
@@ -88,7 +92,8 @@ while txns[at] do
       if steps[txns[i + 1]][2] then wanted[txns[i]] = true end
     end
   end
-  outcomes[#outcomes + 1], at = outcome, last + 1
+  at, count = last + 1, count + 1
+  outcomes[count] = outcome
 end
 
 call('HSET', META, 'gateway:' .. gateway, pack(epoch, realNow + leaseMs, sequence, { now, outcomes, replaced }))

@@ -5,7 +5,7 @@
 export const prelude = `
 local PREFIX, META = KEYS[1], KEYS[2]
 local call, pack, unpackValues = redis.call, cmsgpack.pack, cmsgpack.unpack
-local floor, ceil, format, type, NEVER = math.floor, math.ceil, string.format, type, math.huge
+local floor, ceil, format, sub, type, NEVER = math.floor, math.ceil, string.format, string.sub, type, math.huge
 
 local time = call('TIME')
 local realNow = time[1] * 1000 + floor(time[2] / 1000)
@@ -22,6 +22,7 @@ end
 
 -- Lua's stack holds about 8,000 arguments. Returns the replies' items joined, for commands that list some.
 local function callWithMany(command, key, args)
+  if not args[1] then return args end
   local items
   for first = 1, #args, 2000 do
     local last, reply = math.min(first + 1999, #args)
@@ -32,6 +33,6 @@ local function callWithMany(command, key, args)
       for i = 1, #reply do items[first + i - 1] = reply[i] end
     end
   end
-  return items or {}
+  return items
 end
 `;

@@ -8,28 +8,30 @@ import { BUCKETS_PER_DOUBLING } from "../../spread.ts";
 export const ranks = `
 local UNITS = { ${units.map((unit) => `'${unit}'`).join(", ")} }
 local RANK, HISTOGRAM = PREFIX .. 'rank:', PREFIX .. 'histogram:'
-local changes = {}
-
-local function spent(row, u)
-  local amount = row.fields[UNITS[u]]
-  return type(amount) == 'number' and amount >= 1 and amount
-end
+local UNIT_COUNT, changes, frexp = #UNITS, {}, math.frexp
 
 -- row[u] is the amount of each unit under which the session is ranked now, or false.
 local function noteSpend(row)
-  for u = 1, #UNITS do row[u] = spent(row, u) end
+  local fields = row.fields
+  for u = 1, UNIT_COUNT do
+    local amount = fields[UNITS[u]]
+    if amount and type(amount) == 'number' and amount >= 1 then row[u] = amount end
+  end
 end
 
 local function tally(change, amount, sign)
-  local mantissa, exponent = math.frexp(amount)
+  local mantissa, exponent = frexp(amount)
   local bucket = (exponent - 1) * ${BUCKETS_PER_DOUBLING} + floor((mantissa * 2 - 1) * ${BUCKETS_PER_DOUBLING})
   local counts, sums = change.counts, change.sums
   counts[bucket], sums[bucket] = (counts[bucket] or 0) + sign, (sums[bucket] or 0) + sign * amount
 end
 
+local tieBreak = 1e6 + realNow % 1000 * 1000
 local function rerank(row)
-  for u = 1, #UNITS do
-    local before, after = row[u] or false, spent(row, u)
+  local fields = row.fields
+  for u = 1, UNIT_COUNT do
+    local before, after = row[u], fields[UNITS[u]] or false
+    if after and (type(after) ~= 'number' or after < 1) then after = false end
     if before ~= after then
       local change = changes[u] or { counts = {}, sums = {}, scores = {}, removed = {} }
       changes[u] = change
@@ -39,7 +41,7 @@ local function rerank(row)
         -- The fraction means nothing. It spares the sorted set comparing the names of sessions that spent the same.
         local scores = change.scores
         local n = #scores
-        scores[n + 1], scores[n + 2] = format('%d.0%03d%04d', after, realNow % 1000, n), row.key
+        scores[n + 1], scores[n + 2] = format('%d.0%d', after, tieBreak + n), row.key
       else change.removed[#change.removed + 1] = row.key end
     end
   end

@@ -33,8 +33,7 @@ local function setLive(row, live)
 end
 
 local function isExpired(row)
-  if row.expires > now then return false end
-  return not row.fields['${PINS}']
+  return row.expires <= now and not row.fields['${PINS}']
 end
 
 local function clear(row)
@@ -52,12 +51,12 @@ local function openRow(key, name, stored)
   local row = {
     false, false, false,
     key = key, name = name, fields = fields or {}, expires = expires, storedExpires = stored and expires,
-    live = stored and true, dirty = false, session = string.sub(key, 1, ${SESSION_PREFIX.length}) == '${SESSION_PREFIX}',
+    live = stored and true, dirty = false, session = sub(key, 1, ${SESSION_PREFIX.length}) == '${SESSION_PREFIX}',
   }
   if stored then
     if wide then row.wide = true end
     if row.session then noteSpend(row) end
-    if isExpired(row) then clear(row) end
+    if expires <= now and isExpired(row) then clear(row) end
   end
   return row
 end

@@ -38,7 +38,7 @@ const inspection = `
 local function unfit()
   local found = call('HGET', META, 'format')
   if found and found ~= '${FORMAT}' then
-    return 'holds data in format ' .. string.sub(found, 1, 20) .. ', and this version of spendgate reads format ' ..
+    return 'holds data in format ' .. sub(found, 1, 20) .. ', and this version of spendgate reads format ' ..
       '${FORMAT}. Run the version that wrote it, or choose another prefix in the URL'
   end
   local policy = string.match(call('INFO', 'memory'), 'maxmemory_policy:([%w-]+)')

@@ -33,7 +33,7 @@ local function guardsHold(fields, guards)
       local sum = 0
       for j = 1, #names do
         local value = fields[names[j]]
-        if value then sum = sum + amountOf(value) end
+        if value then sum = sum + (type(value) == 'number' and value or amountOf(value)) end
       end
       if not (sum >= min and sum <= max) then return false end
     else
@@ -108,24 +108,24 @@ local operations = {
 
 -- What each set replaces is added to "replaced", if given, so that the set can be taken back.
 local function write(row, ttlMs, list, replaced)
-  local fields = row.fields
+  local fields, filled = row.fields, false
   for i = 1, #list, 4 do
     local op, name = list[i], list[i + 1]
     local value = fields[name]
     if op == 'add' then
-      value = amountOf(value) + list[i + 2]
+      value = (type(value) == 'number' and value or amountOf(value)) + list[i + 2]
       if value < 0 then value = 0 end
     else
       if op == 'set' and replaced then replaced[#replaced + 1] = value or '' end
       value = operations[op](value, list[i + 2], list[i + 3])
     end
-    if value and value ~= 0 and value ~= '' then fields[name] = value
+    if value and value ~= 0 and value ~= '' then fields[name], filled = value, true
     elseif row.wide then fields[name] = false
-    else fields[name] = nil end
+    else fields[name], filled = nil, false end
   end
   if ttlMs > 0 then row.expires = now + ttlMs end
   row.dirty = true
-  if not (row.wide or next(fields)) or isExpired(row) then clear(row)
+  if not (filled or row.wide or next(fields)) or (ttlMs == 0 and isExpired(row)) then clear(row)
   elseif not row.live then setLive(row, true) end
 end
 `;
