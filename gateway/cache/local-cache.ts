@@ -21,6 +21,8 @@ export class LocalCache implements ReplyCache {
   private readonly nowMs: () => number;
   private byKey = new Float64Array(0);
   private byShelf = new Float64Array(0);
+  /** For each chain by key, one bit of each hash on it. A fresh key then seldom has to read an old, cold entry. */
+  private keyBits = new Int32Array(0);
 
   constructor(maxBytes: number, nowMs: () => number) {
     this.ring = new Ring(maxBytes);
@@ -84,6 +86,7 @@ export class LocalCache implements ReplyCache {
     const chains = Math.min(MAX_CHAINS, Math.max(MIN_CHAINS, wanted));
     this.byKey = new Float64Array(chains);
     this.byShelf = new Float64Array(chains);
+    this.keyBits = new Int32Array(chains);
     this.ring.segments.forEach((segment, index) => {
       for (let at = 0; at < segment.used; at += entry.getInt(segment, at, entry.SIZE)) {
         if (entry.getFloat(segment, at, entry.EXPIRES_MS) !== 0) this.link(this.ring.addressOf(index, at));
@@ -93,7 +96,9 @@ export class LocalCache implements ReplyCache {
 
   /** The entry's address, or 0. */
   private find(shelf: string, key: string, keyHash: number): number {
-    let address = this.byKey[chainOf(this.byKey, keyHash)] as number;
+    const chain = chainOf(this.byKey, keyHash);
+    if (((this.keyBits[chain] as number) & bitOf(keyHash)) === 0) return 0;
+    let address = this.byKey[chain] as number;
     while (address >= this.ring.start) {
       const segment = this.ring.segmentOf(address);
       const at = offsetOf(address);
@@ -107,8 +112,11 @@ export class LocalCache implements ReplyCache {
   private link(address: number): void {
     const segment = this.ring.segmentOf(address);
     const at = offsetOf(address);
-    const keyChain = chainOf(this.byKey, entry.getInt(segment, at, entry.KEY_HASH));
-    entry.setFloat(segment, at, entry.NEXT_BY_KEY, this.byKey[keyChain] as number);
+    const keyHash = entry.getInt(segment, at, entry.KEY_HASH);
+    const keyChain = chainOf(this.byKey, keyHash);
+    const older = this.byKey[keyChain] as number;
+    entry.setFloat(segment, at, entry.NEXT_BY_KEY, older);
+    this.keyBits[keyChain] = (older >= this.ring.start ? (this.keyBits[keyChain] as number) : 0) | bitOf(keyHash);
     this.byKey[keyChain] = address;
     if (entry.getInt(segment, at, entry.LABEL_LENGTH) === 0) return;
     const shelfChain = chainOf(this.byShelf, entry.getInt(segment, at, entry.SHELF_HASH));
@@ -141,4 +149,8 @@ export class LocalCache implements ReplyCache {
 
 function chainOf(heads: Float64Array, hash: number): number {
   return hash & (heads.length - 1);
+}
+
+function bitOf(hash: number): number {
+  return 1 << (hash >>> 27);
 }

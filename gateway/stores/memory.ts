@@ -8,9 +8,9 @@ import { newFields } from "./writes.ts";
 
 const SWEEP_INTERVAL_MS = 500;
 /** Rows looked at in one turn of the event loop. */
-const SWEEP_SLICE = 128;
+const SWEEP_SLICE = 64;
 /** A report waits for this many slices at most, so a mass expiry cannot hold up a scrape. */
-const SLICES_BEFORE_REPORT = 64;
+const SLICES_BEFORE_REPORT = 128;
 
 export function openMemoryStore(options: StoreOptions): Store {
   return new MemoryStore(options, new Books(options.maxSessions));

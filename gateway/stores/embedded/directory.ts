@@ -71,6 +71,8 @@ async function createJournal({ journal, nextJournal }: Directory): Promise<void>
 
 /** Makes a file's new name outlive a power cut. */
 export async function syncName(path: string): Promise<void> {
+  // Windows cannot sync a directory.
+  if (process.platform === "win32") return;
   const directory = await open(dirname(path), "r");
   try {
     await directory.sync();

@@ -91,7 +91,8 @@ export class Books {
     const slot = found === NO_SLOT ? table.create(key) : found;
     const beforeMs = table.expiryAt(slot);
     const expiresMs = ttlMs === 0 ? beforeMs : nowMs + ttlMs;
-    recorder?.row(key, found === NO_SLOT ? undefined : beforeMs, expiresMs);
+    // The stored key is one flat string, quicker to read than the caller's freshly joined one.
+    recorder?.row(table.index.keyAt(slot) as string, found === NO_SLOT ? undefined : beforeMs, expiresMs);
     const fields = table.fieldsAt(slot);
     for (const write of writes) {
       const before = fields[write.field];

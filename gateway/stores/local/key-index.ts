@@ -5,6 +5,7 @@ export const NO_SLOT = -1;
 
 const SHARD_BITS = 8;
 const FIRST_CELLS = 8;
+const KINDS = 32;
 
 /**
  * Gives each key a small whole number, its slot, and reuses the slots of removed keys. A `Map` of a million keys
@@ -23,19 +24,17 @@ export class KeyIndex {
   private readonly keys = new Column<string>();
   private readonly freeSlots = new NumberColumn();
   private freeCount = 0;
+  /** The last answer for each kind of row, told by its first letter: a call asks about the same few keys repeatedly. */
+  private readonly lastKeys = new Array<string>(KINDS).fill("");
+  private readonly lastSlots = new Int32Array(KINDS).fill(NO_SLOT);
 
   keyAt(slot: number): string | undefined {
     return this.keys.get(slot);
   }
 
   find(key: string): number {
-    const hash = hashText(key, this.seed);
-    const cells = this.shards[shardOf(hash)] as Int32Array;
-    for (let at = homeOf(cells, hash); cells[at + 1] !== 0; at = after(cells, at)) {
-      const slot = (cells[at + 1] as number) - 1;
-      if (cells[at] === hash && this.keys.get(slot) === key) return slot;
-    }
-    return NO_SLOT;
+    const kind = kindOf(key);
+    return this.lastKeys[kind] === key ? (this.lastSlots[kind] as number) : this.remember(key, this.search(key));
   }
 
   /** `key` must be new. */
@@ -52,11 +51,12 @@ export class KeyIndex {
     const slot = this.freeCount > 0 ? this.freeSlots.get(--this.freeCount) | 0 : this.end++;
     place(cells, hash, slot + 1);
     this.keys.set(slot, key);
-    return slot;
+    return this.remember(key, slot);
   }
 
   remove(slot: number): void {
-    const hash = hashText(this.keys.get(slot) as string, this.seed);
+    const key = this.keys.get(slot) as string;
+    const hash = hashText(key, this.seed);
     const shard = shardOf(hash);
     const cells = this.shards[shard] as Int32Array;
     let at = homeOf(cells, hash);
@@ -71,7 +71,29 @@ export class KeyIndex {
     this.sizes[shard] = (this.sizes[shard] as number) - 1;
     this.keys.set(slot, undefined);
     this.freeSlots.set(this.freeCount++, slot);
+    this.remember(key, NO_SLOT);
   }
+
+  private search(key: string): number {
+    const hash = hashText(key, this.seed);
+    const cells = this.shards[shardOf(hash)] as Int32Array;
+    for (let at = homeOf(cells, hash); cells[at + 1] !== 0; at = after(cells, at)) {
+      const slot = (cells[at + 1] as number) - 1;
+      if (cells[at] === hash && this.keys.get(slot) === key) return slot;
+    }
+    return NO_SLOT;
+  }
+
+  private remember(key: string, slot: number): number {
+    const kind = kindOf(key);
+    this.lastKeys[kind] = key;
+    this.lastSlots[kind] = slot;
+    return slot;
+  }
+}
+
+function kindOf(key: string): number {
+  return key.charCodeAt(0) & (KINDS - 1);
 }
 
 function shardOf(hash: number): number {
