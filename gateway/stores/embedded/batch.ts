@@ -59,6 +59,10 @@ export class Arrears implements Recorder {
   private readonly keys = new Set<string>();
   private readonly closed: LeaseId[] = [];
 
+  get empty(): boolean {
+    return this.keys.size === 0 && this.closed.length === 0;
+  }
+
   row(key: string): void {
     this.keys.add(key);
   }

@@ -73,7 +73,12 @@ export class FrameFile {
 
   /** Syncs behind an empty frame, so that no frame that holds anything can be taken for a torn write. */
   async seal(): Promise<void> {
-    this.append(frameOf(Buffer.alloc(0)));
+    try {
+      this.append(frameOf(Buffer.alloc(0)));
+    } catch {
+      // On a full disk the frames already written still need their sync.
+      this.cutBack(this.size);
+    }
     await this.sync();
   }
 

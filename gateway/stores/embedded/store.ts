@@ -208,7 +208,7 @@ class EmbeddedStore extends MemoryStore {
     this.closing.abort();
     await Promise.all([super.close(), this.checkpointing, this.syncing]);
     this.flush();
-    if (this.outage && !this.recover(this.outage, 0)) {
+    if (this.outage?.arrears.empty === false && !this.recover(this.outage, 0)) {
       this.log.error("the latest settlements could not be saved: the next start will charge those calls their holds");
     }
     this.outage = { error: new StoreUnavailable("the store is closed"), arrears: new Arrears() };
