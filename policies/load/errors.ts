@@ -6,7 +6,7 @@ export interface Mistake {
 }
 
 /** Past this many, one mistake is usually the cause of the rest. */
-const MAX_LISTED = 50;
+export const MAX_LISTED = 50;
 
 /** A policy that can't be loaded. The message lists each mistake on a line of its own. */
 export class PolicyError extends Error {
@@ -15,10 +15,14 @@ export class PolicyError extends Error {
 
   constructor(mistakes: readonly Mistake[]) {
     const lines = [...new Set(mistakes.map(({ at, message }) => `${formatPosition(at)}: ${message}`))];
-    const more = lines.length > MAX_LISTED ? [`... and ${lines.length - MAX_LISTED} more`] : [];
+    const more = lines.length > MAX_LISTED ? ["... and more"] : [];
     super([...lines.slice(0, MAX_LISTED), ...more].join("\n"));
     this.mistakes = mistakes;
   }
+}
+
+export function fail(at: Position, message: string): never {
+  throw new PolicyError([{ at, message }]);
 }
 
 /** The position of something that has no lines: a flag, a variable or a whole file. */

@@ -14,7 +14,8 @@ import type { Entry, Scalar } from "./tree.ts";
 interface Use {
   readonly name: string;
   readonly subject: string;
-  readonly at: Position;
+  /** Finding a place within a value takes time, and few are ever asked for. */
+  at(): Position;
   /** No other spelling stands beside it, as one does in `[bash, shell.bash]`. */
   readonly alone: boolean;
 }
@@ -48,12 +49,12 @@ export class Names {
 
   /** Names or globs that pick tools out, in a condition, a limit or a fallback. */
   pickedBy(globs: readonly string[], subject: string, at: Position): void {
-    for (const name of globs) this.#picked.push({ name, subject, at, alone: globs.length === 1 });
+    for (const name of globs) this.#picked.push({ name, subject, at: () => at, alone: globs.length === 1 });
   }
 
   /** The parameters that a hook writes. */
   writtenBy(params: ReadonlyMap<string, Entry>, subject: string): void {
-    for (const [name, { keyAt }] of params) this.#usedParams.push({ name, subject, at: keyAt, alone: true });
+    for (const [name, { keyAt }] of params) this.#usedParams.push({ name, subject, at: () => keyAt, alone: true });
   }
 
   /** The counters and parameters of an expression or a template. */
@@ -61,11 +62,11 @@ export class Names {
     const at = (offset: number): Position => (offset < 0 ? undefined : node.locate?.(offset)) ?? node.at;
     for (const { counter } of reads.counters) {
       if ("tool" in counter)
-        this.#counted.push({ name: counter.tool, subject, at: at(node.text.indexOf(counter.tool)), alone: true });
+        this.#counted.push({ name: counter.tool, subject, at: () => at(node.text.indexOf(counter.tool)), alone: true });
     }
     if (!reads.params) return;
     for (const { 0: name, index } of node.text.matchAll(/(?<=\btool\.params\.)\w+/g)) {
-      this.#usedParams.push({ name, subject, at: at(index), alone: true });
+      this.#usedParams.push({ name, subject, at: () => at(index), alone: true });
     }
   }
 
@@ -94,14 +95,14 @@ export class Names {
       const all = [...this.#closed].find(([upstream]) => key.startsWith(`${upstream}_`) && !isGlob(name))?.[1];
       const way = "If it is another tool, list it under its upstream's tools.";
       const hint = meant ? `Did you mean "${spellings.get(meant)}"? ${way}` : all && advice(name, all);
-      if (hint) reader.report(at, `unknown tool "${name}" in ${subject}. ${hint}`);
+      if (hint) reader.report(at(), `unknown tool "${name}" in ${subject}. ${hint}`);
     }
     const used = this.#usedParams.map(({ name }) => name);
     const params = new SlipFinder(this.#declaredParams, used);
     for (const { name, subject, at } of this.#usedParams) {
       const meant = params.meant(name);
       const way = `If it is another one, list it in its tool's params: { ${name}: ${name} }.`;
-      if (meant) reader.report(at, `unknown parameter "${name}" in ${subject}. Did you mean "${meant}"? ${way}`);
+      if (meant) reader.report(at(), `unknown parameter "${name}" in ${subject}. Did you mean "${meant}"? ${way}`);
     }
   }
 

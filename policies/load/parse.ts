@@ -1,16 +1,12 @@
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type ParsedNode, parseAllDocuments, type YAMLError } from "yaml";
+import { Composer, type CST, isScalar, Lexer, LineCounter, Parser, type YAMLError } from "yaml";
 import type { Position } from "../policy.ts";
-import { type Mistake, PolicyError, wholeOf } from "./errors.ts";
-import { type Entry, type Node, type Scalar, textNode } from "./tree.ts";
+import { fail, PolicyError, wholeOf } from "./errors.ts";
+import type { Node } from "./tree.ts";
+import { FOREIGN_COMMENT, MAX_DEPTH, TOO_DEEP, TreeBuilder, WRONG_COMMENT } from "./tree-builder.ts";
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
-const MAX_DEPTH = 64;
-/** How much text aliases may add to a file, counting each key and value as its length and a little more. */
-const MAX_ALIASED_SIZE = 4 * MAX_CONFIG_BYTES;
-const NODE_SIZE = 16;
-/** Text pasted from a web page is often indented with these, which YAML takes for part of a key. */
-const ODD_SPACE = /^[\u00a0\u2000-\u200b\u202f\u3000\ufeff]/;
-const TOO_DEEP = `this is nested more than ${MAX_DEPTH} levels deep.`;
+/** Keys, values, punctuation and runs of space. Each takes the parser a few hundred bytes. */
+const MAX_TOKENS = 1_000_000;
 
 export interface Source {
   readonly file: string;
@@ -32,7 +28,7 @@ export function parseSource({ file, text: saved }: Source): Node {
     return { file, line: Math.max(line, 1), column: Math.max(col, 1) };
   };
   // The library's search for repeated keys and for anchors is quadratic, so the tree builder does both.
-  const documents = parseAllDocuments(text, { lineCounter: lines, prettyErrors: false, uniqueKeys: false });
+  const documents = [...new Composer({ uniqueKeys: false }).compose(boundedTokens(text, lines, locate))];
   const [problem] = documents.flatMap(({ errors, warnings }) => [
     ...errors,
     ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED"),
@@ -48,121 +44,27 @@ export function parseSource({ file, text: saved }: Source): Node {
   return new TreeBuilder(text, locate).root(document.contents);
 }
 
-function fail(at: Position, message: string): never {
-  throw new PolicyError([{ at, message }]);
+/** The library's own parse, stopped early for text that would take more memory than a policy is worth. */
+function* boundedTokens(text: string, lines: LineCounter, locate: (offset: number) => Position): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  let count = 0;
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    // The stack also holds the document and the value in hand.
+    if (parser.stack.length > MAX_DEPTH + 2) fail(locate(parser.offset), TOO_DEEP);
+    if (++count > MAX_TOKENS) fail(locate(parser.offset), "this file has over a million YAML tokens. Split it in two.");
+  }
+  yield* parser.end();
 }
 
-function explain({ code, message, pos: [offset] }: YAMLError, text: string): string {
-  if (code === "RESOURCE_EXHAUSTION") return TOO_DEEP;
+function explain({ message, pos: [offset] }: YAMLError, text: string): string {
   const line = text.slice(text.lastIndexOf("\n", offset) + 1).split("\n", 1)[0] ?? "";
   const cause = `not valid YAML: ${message}.`;
+  if (line.startsWith("```")) return "this line is a Markdown fence, not YAML. Remove it, and the closing one.";
+  if (FOREIGN_COMMENT.test(line.trimStart())) return WRONG_COMMENT;
   if (line.includes("\u00a0")) return `${cause} This line has a no-break space: use plain spaces.`;
   if (/^[^"']*(\{\{|: [*!@])/.test(line))
     return `${cause} Put a value with {{, or that starts with *, ! or @, in quotes.`;
   return cause;
-}
-
-/** A node with the size and height that it has once its aliases are spelt out. */
-interface Measured {
-  readonly node: Node;
-  readonly size: number;
-  readonly height: number;
-}
-
-class TreeBuilder {
-  readonly #text: string;
-  readonly #locate: (offset: number) => Position;
-  readonly #anchors = new Map<string, Measured>();
-  readonly #mistakes: Mistake[] = [];
-  #size = 0;
-  #aliasedSize = 0;
-  #deepest = 0;
-
-  constructor(text: string, locate: (offset: number) => Position) {
-    this.#text = text;
-    this.#locate = locate;
-  }
-
-  root(contents: ParsedNode): Node {
-    const node = this.#build(contents, 0);
-    if (this.#mistakes.length > 0) throw new PolicyError(this.#mistakes);
-    return node;
-  }
-
-  #build(yaml: ParsedNode, depth: number): Node {
-    const at = this.#locate(yaml.range[0]);
-    if (isAlias(yaml)) return this.#alias(yaml.source, at, depth);
-    if (depth > MAX_DEPTH) fail(at, TOO_DEEP);
-    const [sizeBefore, deepestBefore] = [this.#size, this.#deepest];
-    this.#deepest = depth;
-    let node = this.#value(yaml, at, depth);
-    this.#size += NODE_SIZE + (node.kind === "scalar" ? node.text.length : 0);
-    if (yaml.anchor) {
-      node = { ...node, anchored: true };
-      this.#anchors.set(yaml.anchor, { node, size: this.#size - sizeBefore, height: this.#deepest - depth });
-    }
-    this.#deepest = Math.max(this.#deepest, deepestBefore);
-    return node;
-  }
-
-  #alias(name: string, at: Position, depth: number): Node {
-    const target = this.#anchors.get(name);
-    if (!target)
-      fail(at, `the alias *${name} needs a complete anchor &${name} above it. If it is text, put it in quotes.`);
-    this.#size += target.size;
-    this.#aliasedSize += target.size;
-    this.#deepest = Math.max(this.#deepest, depth + target.height);
-    if (this.#deepest > MAX_DEPTH) fail(at, TOO_DEEP);
-    if (this.#aliasedSize > MAX_ALIASED_SIZE) {
-      fail(at, `aliases make this file more than ${MAX_ALIASED_SIZE / 1024 / 1024} MiB larger.`);
-    }
-    return { ...target.node, anchored: false };
-  }
-
-  #value(yaml: ParsedNode, at: Position, depth: number): Node {
-    if (isSeq(yaml)) return { kind: "list", at, items: yaml.items.map((item) => this.#build(item, depth + 1)) };
-    if (!isMap(yaml)) return this.#scalar(yaml, at);
-    // To YAML, an unquoted {{env.KEY}} is a mapping whose key is a mapping. Nobody means that.
-    if (this.#text.startsWith("{{", yaml.range[0]) && this.#text.endsWith("}}", yaml.range[1])) {
-      return textNode(this.#text.slice(yaml.range[0], yaml.range[1]), at);
-    }
-    const entries = new Map<string, Entry>();
-    const own = new Map<string, Position>();
-    for (const pair of yaml.items) {
-      const key = this.#build(pair.key, depth + 1);
-      const node = pair.value ? this.#build(pair.value, depth + 1) : { ...textNode("", key.at), value: null };
-      const name = key.kind === "scalar" ? key.text : this.#text.slice(pair.key.range[0], pair.key.range[1]);
-      const first = own.get(name);
-      if (ODD_SPACE.test(name))
-        fail(key.at, "this line is indented with a no-break or other special space. Use plain spaces.");
-      if (name === "<<") this.#inherit(entries, node);
-      else if (first) this.#mistakes.push({ at: key.at, message: `"${name}" is already set on line ${first.line}.` });
-      else {
-        own.set(name, key.at);
-        entries.set(name, { keyAt: key.at, node });
-      }
-    }
-    return { kind: "mapping", at, entries };
-  }
-
-  #inherit(entries: Map<string, Entry>, merged: Node): void {
-    for (const parent of merged.kind === "list" ? merged.items : [merged]) {
-      if (parent.kind !== "mapping") fail(parent.at, "<< merges mappings, and this is not one.");
-      for (const [name, entry] of parent.entries) if (!entries.has(name)) entries.set(name, entry);
-    }
-  }
-
-  #scalar(yaml: ParsedNode, at: Position): Scalar {
-    const { value, source = "", type } = isScalar(yaml) ? yaml : { value: null, type: undefined };
-    const typed = value === null || typeof value === "number" || typeof value === "boolean";
-    const locate = (offset: number): Position => {
-      const [start, end] = yaml.range;
-      const opening = type?.startsWith("BLOCK") ? this.#text.indexOf("\n", start) : start + (type === "PLAIN" ? 0 : 1);
-      // Folding changes only white space, so the other characters are the same in the file and in the value.
-      const before = source.slice(0, offset).replace(/\s/g, "").length;
-      const mark = [...this.#text.slice(opening, end).matchAll(/\S/g)][before];
-      return mark ? this.#locate(opening + mark.index) : at;
-    };
-    return { kind: "scalar", at, value: typed ? value : source, text: source, locate };
-  }
 }

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Position } from "../policy.ts";
-import type { Mistake } from "./errors.ts";
+import { MAX_LISTED, type Mistake, PolicyError } from "./errors.ts";
 import { describeIssues, describeNode } from "./issues.ts";
 import { type Entry, find, isBlank, type Node, type Scalar } from "./tree.ts";
 import { later } from "./values.ts";
@@ -33,7 +33,8 @@ export class Reader {
   }
 
   report(at: Position, message: string): undefined {
-    this.#mistakes.push({ at, message });
+    // Wording a mistake can cost a search for the nearest name, so the load ends once no more would be shown.
+    if (this.#mistakes.push({ at, message }) > MAX_LISTED) throw new PolicyError(this.mistakes());
   }
 
   /** Grows with each mistake, so a caller can tell whether one step had any. */
@@ -64,7 +65,7 @@ export class Reader {
     // Most schemas are used a few times, too few to repay compiling them.
     const result = schema.safeParse(shape ? (input ?? {}) : input, { jitless: true });
     const issues = (result.error?.issues ?? []).filter(({ path }) => !unresolved.has(find(node, ...path)));
-    for (const mistake of describeIssues(issues, node, subject)) this.#mistakes.push(mistake);
+    for (const { at, message } of describeIssues(issues, node, subject)) this.report(at, message);
     return unresolved.size === 0 ? result.data : undefined;
   }
 

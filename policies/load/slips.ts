@@ -52,7 +52,7 @@ export function globMeant(glob: string, known: readonly string[]): string | unde
 
 /** Siblings such as `tool_1` and `tool_2`, `kv.get` and `kv.set`, or `a.search` and `b.search` are never slips. */
 function isSlip(written: string, known: string, evidence: Evidence): boolean {
-  if (written === known || !withinSlips(written, known, 2)) return false;
+  if (written === known || !withinSlips(written, known, evidence === "declared" ? 2 : 1)) return false;
   const [a, b] = differingWords(written, known);
   if (b.length < 3 || a.replace(/\d/g, "") === b.replace(/\d/g, "")) return false;
   if (LOOKALIKES.has(a) && LOOKALIKES.has(b)) return false;

@@ -30,14 +30,17 @@ export function misspellingOf(name: string, known: readonly string[]): string | 
   return known.find((candidate) => withinSlips(written, squeeze(candidate), candidate.length >= 9 ? 2 : 1));
 }
 
-/** A slip adds, drops or changes a character, or swaps two neighbours. */
-export function withinSlips(a: string, b: string, slips: number): boolean {
-  if (a === b) return true;
-  if (slips === 0 || Math.abs(a.length - b.length) > slips) return false;
-  let same = 0;
-  while (a[same] === b[same]) same++;
-  const rest = (skipA: number, skipB: number): boolean =>
-    withinSlips(a.slice(same + skipA), b.slice(same + skipB), slips - 1);
-  const swapped = a[same] === b[same + 1] && a[same + 1] === b[same];
-  return rest(1, 0) || rest(0, 1) || rest(1, 1) || (swapped && rest(2, 2));
+/** A slip adds, drops or changes a character, or swaps two neighbours. Compares from `fromA` and `fromB` on. */
+export function withinSlips(a: string, b: string, slips: number, fromA = 0, fromB = 0): boolean {
+  if (slips < 0 || Math.abs(a.length - fromA - (b.length - fromB)) > slips) return false;
+  let i = fromA;
+  let j = fromB;
+  for (; i < a.length && a[i] === b[j]; j++) i++;
+  if (i >= a.length || j >= b.length) return true;
+  return (
+    withinSlips(a, b, slips - 1, i + 1, j) ||
+    withinSlips(a, b, slips - 1, i, j + 1) ||
+    withinSlips(a, b, slips - 1, i + 1, j + 1) ||
+    (a[i] === b[j + 1] && a[i + 1] === b[j] && withinSlips(a, b, slips - 1, i + 2, j + 2))
+  );
 }

@@ -170,3 +170,13 @@ test("a damaged example loads or gets positioned mistakes, and never crashes the
     { seed: 1, numRuns: 1500 },
   );
 });
+
+test("a file of over a million tokens is refused", async () => {
+  assert.match(await failure("#\n".repeat(500_001)), /^app\.yaml:500001:\d+: this file has over a million YAML tokens/);
+});
+
+test("a mistake that is repeated throughout a file is listed fifty times at most", async () => {
+  const tenants = Array.from({ length: 80 }, (_, n) => `    t${n}: { wieght: 2 }`);
+  const lines = (await failure(`gateway:\n  tenants:\n${tenants.join("\n")}`)).split("\n");
+  assert.deepEqual([lines.length, lines.at(-1)], [51, "... and more"]);
+});
