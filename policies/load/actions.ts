@@ -129,6 +129,7 @@ function cacheAction(site: Site, node: Node, subject: string): (Action | undefin
   const given = reader.read(cacheSetSchema, params, subject);
   if (!given) return [];
   const key = templateAt(site, params, "key");
+  site.names.declareKey(writtenText(find(params, "key")));
   const written = find(params, "value") ?? reader.report(params.at, `${subject} needs "value": what to store.`);
   const value = written && valueTemplate(site, written);
   return [key && value && { type: "store", key, value, ttlMs: given.ttl ?? Number.POSITIVE_INFINITY }];

@@ -1,5 +1,5 @@
 /**
- * The tools and parameters that a policy names. Callers can name tools too, so an unknown name is no mistake in
+ * The tools, parameters and stored keys that a policy names. Callers can name tools too, so an unknown name is no mistake in
  * itself. One that is a slip away from a known name is: a cap on it would never count anything.
  */
 
@@ -8,7 +8,7 @@ import type { Reads } from "../scope.ts";
 import { toolKey } from "../tools.ts";
 import type { Reader } from "./reader.ts";
 import { globMeant, SlipFinder } from "./slips.ts";
-import { advice } from "./spelling.ts";
+import { advice, misspellingOf } from "./spelling.ts";
 import type { Entry, Scalar } from "./tree.ts";
 
 interface Use {
@@ -32,6 +32,8 @@ export class Names {
   readonly #closed = new Map<string, readonly string[]>();
   readonly #declaredParams = new Set<string>();
   readonly #usedParams: Use[] = [];
+  readonly #storedKeys: string[] = [];
+  readonly #readKeys: Use[] = [];
 
   declareTool(name: string, by: Declarer): void {
     if (!this.#declared[by].has(toolKey(name))) this.#declared[by].set(toolKey(name), name);
@@ -47,6 +49,11 @@ export class Names {
     this.#declaredParams.add(name);
   }
 
+  /** The key, as written, under which a hook stores a value. */
+  declareKey(key: string): void {
+    this.#storedKeys.push(key);
+  }
+
   /** Names or globs that pick tools out, in a condition, a limit or a fallback. */
   pickedBy(globs: readonly string[], subject: string, at: Position): void {
     for (const name of globs) this.#picked.push({ name, subject, at: () => at, alone: globs.length === 1 });
@@ -57,17 +64,21 @@ export class Names {
     for (const [name, { keyAt }] of params) this.#usedParams.push({ name, subject, at: () => keyAt, alone: true });
   }
 
-  /** The counters and parameters of an expression or a template. */
+  /** The names in an expression or a template. */
   usedIn(node: Scalar, reads: Reads, subject: string): void {
     const at = (offset: number): Position => (offset < 0 ? undefined : node.locate?.(offset)) ?? node.at;
     for (const { counter } of reads.counters) {
       if ("tool" in counter)
         this.#counted.push({ name: counter.tool, subject, at: () => at(node.text.indexOf(counter.tool)), alone: true });
     }
-    if (!reads.params) return;
-    for (const { 0: name, index } of node.text.matchAll(/(?<=\btool\.params\.)\w+/g)) {
-      this.#usedParams.push({ name, subject, at: () => at(index), alone: true });
-    }
+    const collect = (pattern: RegExp, uses: Use[]): void => {
+      for (const { 0: name, index } of node.text.matchAll(pattern)) {
+        uses.push({ name, subject, at: () => at(index), alone: false });
+      }
+    };
+    if (reads.params) collect(/(?<=\btool\.params\.)\w+/g, this.#usedParams);
+    if (reads.identity) collect(/(?<=\btool\.name ?[=!]?= ?["'])[\w.-]+(?=["'])/g, this.#picked);
+    if (reads.stored) collect(/(?<=\bcache\.get\( ?["'])[^"']+(?=["'] ?\))/g, this.#readKeys);
   }
 
   /** Each tool that the gateway declares or a rule names, by key, in the best spelling that the policy has. */
@@ -81,6 +92,16 @@ export class Names {
   }
 
   reportSlips(reader: Reader): void {
+    this.#reportTools(reader);
+    this.#reportParams(reader);
+    for (const { name, subject, at } of this.#readKeys) {
+      const meant = misspellingOf(name, this.#storedKeys);
+      if (meant)
+        reader.report(at(), `no hook stores the key "${name}" that ${subject} reads. Did you mean "${meant}"?`);
+    }
+  }
+
+  #reportTools(reader: Reader): void {
     const declared = new Map([...this.#declared.app, ...this.#declared.gateway]);
     const spellings = new Map([...this.toolNames(), ...declared]);
     const uses = [...this.#picked, ...this.#counted];
@@ -97,6 +118,9 @@ export class Names {
       const hint = meant ? `Did you mean "${spellings.get(meant)}"? ${way}` : all && advice(name, all);
       if (hint) reader.report(at(), `unknown tool "${name}" in ${subject}. ${hint}`);
     }
+  }
+
+  #reportParams(reader: Reader): void {
     const used = this.#usedParams.map(({ name }) => name);
     const params = new SlipFinder(this.#declaredParams, used);
     for (const { name, subject, at } of this.#usedParams) {

@@ -53,6 +53,12 @@ function json(site: Site, node: Node): unknown {
 }
 
 function template(site: Site, node: Scalar): Template | undefined {
+  // Taken for text, this would give every query the same cache key.
+  const lone = /(?<!\{)\{ ?((?:tool|session|tenant|notice|env|secret)\.[\w.]+) ?\}/.exec(node.text);
+  if (lone) {
+    const at = node.locate?.(lone.index) ?? node.at;
+    return site.reader.report(at, `a variable in ${site.subject} needs two braces on each side: {{${lone[1]}}}.`);
+  }
   const source = site.reader.source(node);
   if (source === undefined) return undefined;
   try {

@@ -36,7 +36,7 @@ function words(text) {
       const picksTool =
         (key.value === "match" && path[0] === "execution") || (key.value === "tool" && path.at(-1) === "limits");
       if (FIXED_VALUES.includes(key.value) || (picksTool && !value.value.includes("|"))) add(value, /\w+/g);
-      else if (key.value === "expr") add(value, /(?<=\.)\w+|\w+(?=\.)/g);
+      else if (key.value === "expr") add(value, /(?<=[.'])\w+|\w+(?=\.)/g);
       // A variable with a default may be unset, so its own name can be anything.
       else add(value, /(?<=\{\{[\w.]*)\b(?!\w+ \?\?)\w+/g);
     },
