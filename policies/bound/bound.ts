@@ -6,7 +6,7 @@ import { readGate } from "./gates.ts";
 import { type Kind, kindsOf } from "./kinds.ts";
 import { readLimit } from "./limits.ts";
 import { mostValue } from "./packing.ts";
-import { ceilingsOf, type Span, timezoneOf } from "./spans.ts";
+import { ceilingsOf, maxFor, type Span, timezoneOf } from "./spans.ts";
 
 /** Infinity is unbounded. */
 export interface Worst {
@@ -50,11 +50,14 @@ export function boundOf(policy: Policy, sessions: number): Bound {
   const timezone = timezoneOf(policy);
   const { count: tenants, among } = tenantsOf(policy);
   const within = (span: Span): Figure => figureOf(kinds, caps, span);
-  const eachTenant = (sessions: number, monthIn?: string): Figure[] =>
-    among.map((tenant) => within({ sessions, tenants: 1, among: [tenant], monthIn }));
 
-  const session = dearest(eachTenant(1));
-  const months = eachTenant(Infinity, timezone);
+  // Tenants differ, for a session, only in the caps that have no window.
+  const lasting = caps.filter(({ window, overrides }) => window === undefined && overrides.size > 0);
+  const distinct = new Map(among.map((tenant) => [lasting.map((cap) => maxFor(cap, tenant)).join(), tenant]));
+  const session = dearest(
+    [...distinct.values()].map((tenant) => within({ sessions: 1, tenants: 1, among: [tenant], monthIn: undefined })),
+  );
+  const months = among.map((tenant) => within({ sessions: Infinity, tenants: 1, among: [tenant], monthIn: timezone }));
   const total = within({ sessions, tenants: Math.min(sessions, tenants), among, monthIn: undefined });
   const gatewayMonth = within({ sessions: Infinity, tenants, among, monthIn: timezone });
   const plainTenants = tenants - among.filter((tenant) => tenant !== undefined).length;

@@ -22,19 +22,22 @@ export function timezoneOf({ limits }: Policy): string {
 
 export function ceilingsOf(cap: Cap, span: Span, unit: Cap["unit"]): Ceiling[] {
   const owners = cap.per === "global" ? 1 : cap.per === "tenant" ? span.tenants : span.sessions;
-  const max = greatest(
-    span.among.map((tenant) => (tenant === undefined ? cap.max : (cap.overrides.get(tenant) ?? cap.max))),
-  );
-  const times = (amount: number): number => (amount === 0 ? 0 : amount * owners * windowsIn(span, cap.window));
-  if (cap.unit === "calls") return [{ kinds: cap.kinds, on: "calls", max: times(max) }];
-  if (unit === "usd") return [{ kinds: cap.kinds, on: "value", max: times(spendUnder(cap, max)) }];
+  const counts = owners * windowsIn(span, cap.window);
+  if (counts === Infinity) return [];
+  const max = greatest(span.among.map((tenant) => maxFor(cap, tenant)));
+  if (cap.unit === "calls") return [{ kinds: cap.kinds, on: "calls", max: counts * max }];
+  if (unit === "usd") return [{ kinds: cap.kinds, on: "value", max: counts * spendUnder(cap, max) }];
   // Dollars bound calls too, of the kinds that cost at least some price.
   const paid = cap.kinds.filter((kind) => priceOf(kind) > 0 && priceOf(kind) < Infinity);
   return [...new Set(paid.map(priceOf))].map((price) => ({
     kinds: paid.filter((kind) => priceOf(kind) >= price),
     on: "calls",
-    max: times(Math.floor(max / price) + (cap.crossed ? 1 : 0)),
+    max: counts * (Math.floor(max / price) + (cap.crossed ? 1 : 0)),
   }));
+}
+
+export function maxFor({ max, overrides }: Cap, tenant: string | undefined): number {
+  return tenant === undefined ? max : (overrides.get(tenant) ?? max);
 }
 
 /** Spend at fixed prices moves in steps, so $1 buys three calls at $0.30. */

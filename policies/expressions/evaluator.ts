@@ -9,7 +9,7 @@ import type { Token } from "./tokens.ts";
 import { names, type Translation } from "./translate.ts";
 
 /** Far above any real condition, so that a pause of the process is not taken for a runaway. */
-const LIMITS = { timeout: 1000, stack: 500, sequence: 1_000_000 };
+const LIMITS = { timeout: 1000, stack: 1500, sequence: 1_000_000 };
 
 export interface Evaluator {
   readonly ast: unknown;

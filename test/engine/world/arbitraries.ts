@@ -145,6 +145,7 @@ function hookOf({ id, condition, tool, leak }) {
 const IN_RUNS = [
   { session: "s2", run: "r1" },
   { session: "s2", run: "r2" },
+  { session: "s2", run: "r3" },
   { session: "s3", run: "r1" },
 ];
 
