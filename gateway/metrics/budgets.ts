@@ -5,7 +5,7 @@ import { toolKey } from "../../policies/tools.ts";
 import { amountOf } from "../../policies/txn.ts";
 import type { Store } from "../stores/store.ts";
 import { type Family, gauge } from "./family.ts";
-import { declaredTenants, MAX_COMBINATIONS } from "./labels.ts";
+import { declaredTenants, MAX_PRESET_COMBINATIONS } from "./labels.ts";
 
 /** A sliding window shorter than this is a rate: it is meant to fill, and nobody should be paged when it does. */
 const SHORTEST_BUDGET_MS = 3_600_000;
@@ -41,7 +41,7 @@ export class Budgets {
 
   configure(policy: Policy): void {
     const limits = policy.limits.filter(({ per }) => per === "tenant" || per === "global");
-    const tenants = declaredTenants(policy).slice(0, MAX_COMBINATIONS / Math.max(1, limits.length));
+    const tenants = declaredTenants(policy).slice(0, MAX_PRESET_COMBINATIONS / Math.max(1, limits.length));
     const budgets = limits.map((limit): [string, Budget] => {
       const old = this.#budgets.get(limit.id);
       const watched = old?.limit.per === limit.per ? old.watched : new Map<string, Watched>();

@@ -3,11 +3,13 @@
 import type { Policy } from "../../policies/policy.ts";
 import { type Charge, toUsd } from "../../policies/usage.ts";
 import { type Outcome, type OutcomeKind, outcomeKinds } from "../outcome.ts";
-import { counter, entryOf, type Family, type Sample } from "./family.ts";
-import { declaredTenants, LabelCap, MAX_COMBINATIONS, OTHER } from "./labels.ts";
+import { counter, entryOf, type Family, type Labels, type Sample } from "./family.ts";
+import { declaredTenants, LabelCap, MAX_PRESET_COMBINATIONS, OTHER } from "./labels.ts";
 import { Latency, latencyFamily } from "./latency.ts";
 
 const MAX_MODEL_LABELS = 100;
+/** The label caps multiply, so combinations have a cap too: of tenant and tool, and again of those and a model. */
+const COMBINATIONS_PER_LABEL = 10;
 
 /** No token is of two kinds, so the kinds add up to the total. */
 const tokenKinds = ["input", "cache_read", "cache_write", "output", "reasoning"] as const;
@@ -16,6 +18,7 @@ type ModelTally = Record<(typeof tokenKinds)[number] | "nanodollars", number>;
 
 class Tally {
   readonly labels: { readonly tenant: string; readonly tool: string };
+  readonly outcomeLabels: readonly (Labels & { readonly outcome: OutcomeKind })[];
   readonly latency: Latency;
   readonly calls: Record<OutcomeKind, number> = { forwarded: 0, cached: 0, fallback: 0, refused: 0, failed: 0 };
   readonly models = new Map<string, ModelTally>();
@@ -29,6 +32,7 @@ class Tally {
 
   constructor(tenant: string, tool: string, latency: Latency) {
     this.labels = { tenant, tool };
+    this.outcomeLabels = outcomeKinds.map((outcome) => ({ tenant, tool, outcome }));
     this.latency = latency;
   }
 }
@@ -45,6 +49,7 @@ export class CallTallies {
   readonly #byTenant = new Map<string, Map<string, Tally>>();
   readonly #latencies = new Map<string, Latency>();
   readonly #all: Tally[] = [];
+  #maxCombinations = 0;
   #undeclaredPairs = 0;
   #modelTallies = 0;
 
@@ -52,9 +57,11 @@ export class CallTallies {
   configure(policy: Policy): void {
     const tenants = declaredTenants(policy);
     const tools = [...policy.toolNames.values()];
-    this.tenants.configure(policy.settings.labels.tenants, tenants);
-    this.#tools.configure(policy.settings.labels.tools, tools);
-    for (const tenant of tenants.slice(0, MAX_COMBINATIONS / Math.max(1, tools.length))) {
+    const caps = policy.settings.labels;
+    this.tenants.configure(caps.tenants, tenants);
+    this.#tools.configure(caps.tools, tools);
+    this.#maxCombinations = COMBINATIONS_PER_LABEL * Math.max(caps.tenants, caps.tools);
+    for (const tenant of tenants.slice(0, MAX_PRESET_COMBINATIONS / Math.max(1, tools.length))) {
       for (const tool of tools) this.#tally(tenant, tool);
     }
   }
@@ -103,8 +110,8 @@ export class CallTallies {
       counter(
         "spendgate_calls_total",
         "Calls, by how they ended.",
-        this.#all.flatMap(({ labels, calls }) =>
-          outcomeKinds.map((outcome) => ({ labels: { ...labels, outcome }, value: calls[outcome] })),
+        this.#all.flatMap(({ outcomeLabels, calls }) =>
+          outcomeLabels.map((labels) => ({ labels, value: calls[labels.outcome] })),
         ),
       ),
       counter(
@@ -164,7 +171,7 @@ export class CallTallies {
     const known = this.#byTenant.get(tenant)?.get(tool);
     if (known !== undefined) return known;
     if (this.tenants.declares(tenant) && this.#tools.declares(tool)) return this.#tally(tenant, tool);
-    if (this.#undeclaredPairs < MAX_COMBINATIONS) {
+    if (this.#undeclaredPairs < this.#maxCombinations) {
       this.#undeclaredPairs++;
       return this.#tally(tenant, tool);
     }
@@ -195,7 +202,7 @@ export class CallTallies {
   }
 
   #admitModel(tally: Tally, name: string): ModelTally {
-    const label = this.#modelTallies < MAX_COMBINATIONS ? this.#models.label(name) : OTHER;
+    const label = this.#modelTallies < this.#maxCombinations ? this.#models.label(name) : OTHER;
     return entryOf(tally.models, label, () => {
       this.#modelTallies++;
       return { input: 0, cache_read: 0, cache_write: 0, output: 0, reasoning: 0, nanodollars: 0 };

@@ -2,6 +2,8 @@ import { type Metric, Registry } from "prom-client";
 
 export type Labels = Readonly<Record<string, string>>;
 
+const NO_LABELS: Labels = {};
+
 export interface Sample {
   readonly labels: Labels;
   readonly value: number;
@@ -9,7 +11,7 @@ export interface Sample {
   readonly metricName?: string;
 }
 
-/** One metric as it stands at a scrape, in the shape that prom-client's registry reads. */
+/** One metric as it stands at a scrape. */
 export interface Family {
   readonly name: string;
   readonly help: string;
@@ -22,7 +24,12 @@ export function counter(name: string, help: string, values: number | readonly Sa
 }
 
 export function gauge(name: string, help: string, values: number | readonly Sample[]): Family {
-  return { name, help, type: "gauge", values: typeof values === "number" ? [{ labels: {}, value: values }] : values };
+  return {
+    name,
+    help,
+    type: "gauge",
+    values: typeof values === "number" ? [{ labels: NO_LABELS, value: values }] : values,
+  };
 }
 
 export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
@@ -34,7 +41,14 @@ export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 export function expose(families: readonly Family[]): Promise<string> {
   const registry = new Registry();
   for (const family of families) {
-    registry.registerMetric({ name: family.name, get: () => family } as unknown as Metric);
+    // It remembers how it wrote a `sharedLabels` object, so a series that keeps its labels is escaped only once.
+    const values = family.values.map(({ labels, value, metricName }) => ({
+      labels: NO_LABELS,
+      sharedLabels: labels,
+      value,
+      metricName,
+    }));
+    registry.registerMetric({ name: family.name, get: () => ({ ...family, values }) } as unknown as Metric);
   }
   return registry.metrics();
 }

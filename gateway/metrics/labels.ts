@@ -2,8 +2,8 @@ import type { Policy } from "../../policies/policy.ts";
 
 export const OTHER = "other";
 
-/** The label caps multiply, so combinations have a cap too: of tenant and tool, and again of those and a model. */
-export const MAX_COMBINATIONS = 2000;
+/** Declared names multiply too, so only this many of their combinations are reported before any call has used them. */
+export const MAX_PRESET_COMBINATIONS = 2000;
 
 /** With `default`, unless tenants have keys. */
 export function declaredTenants({ tenants }: Policy): string[] {
