@@ -4,6 +4,8 @@ const MiB = 1024 * 1024;
 
 /** A request body that must be parsed, or a reply that must be edited, before and after decompression. */
 export const MAX_PARSED_BYTES = 32 * MiB;
+/** Request bodies that one gateway holds in memory at once. */
+export const MAX_BUFFERED_BYTES = 1024 * MiB;
 export const MAX_JSON_DEPTH = 256;
 /** Keys and values in one JSON body: each costs far more memory parsed than written. */
 export const MAX_JSON_ITEMS = 2_000_000;

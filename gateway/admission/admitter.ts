@@ -106,6 +106,11 @@ export class Admitter {
     }
   }
 
+  /** A place in the sequence for something else that changes the store, such as an operator's grant. */
+  nextSeq(): number {
+    return ++this.#seq;
+  }
+
   /** For a call that the gateway itself can't take. */
   turnAway(call: Call, plan: Plan, reason: Refuse["refusal"]): FinalVerdict {
     const { shadow, onStoreFailure } = plan.policy.settings;
@@ -119,16 +124,26 @@ export class Admitter {
 
   /**
    * Call it exactly once for each verdict that let a call go. It runs the `tool_end` hooks, adds what they and the
-   * limits did to the decision's effects, and gives the settlement's place in the sequence.
+   * limits did to the decision's effects, and gives the settlement's place in the sequence. Replay uses
+   * `beforeHooks` to hold the hooks back until their own place.
    */
-  settle({ decision, lease }: Verdict<Forward | Uncounted>, ending: Ending): number | Promise<number> {
+  settle(
+    { decision, lease }: Verdict<Forward | Uncounted>,
+    ending: Ending,
+    beforeHooks?: () => Promise<void>,
+  ): number | Promise<number> {
     if (decision.type === "uncounted") return ++this.#seq;
     const draft = decision.ticket.settlement(ending, lease, this.#store.nowMs());
     if (draft === undefined && decision.scope.plan.lateEndHooks.length === 0) return ++this.#seq;
-    return this.#settle(decision, draft, ending);
+    return this.#settle(decision, draft, ending, beforeHooks);
   }
 
-  async #settle(decision: Forward, draft: Draft | undefined, ending: Ending): Promise<number> {
+  async #settle(
+    decision: Forward,
+    draft: Draft | undefined,
+    ending: Ending,
+    beforeHooks: (() => Promise<void>) | undefined,
+  ): Promise<number> {
     const { ticket, scope, effects } = decision;
     let seq = 0;
     try {
@@ -136,6 +151,7 @@ export class Admitter {
       seq = ++this.#seq;
       if (draft && commit?.ok) ticket.settled(draft, commit.before, ending, effects);
       scope.end = ending.end;
+      if (beforeHooks !== undefined) await beforeHooks();
       if (scope.plan.lateEndHooks.length > 0) await this.#runLateHooks(decision);
     } catch (error) {
       // The store keeps the settlement for when it is back. Only the hooks are lost.
@@ -153,6 +169,7 @@ export class Admitter {
       await runHooks(scope.plan.lateEndHooks, scope, late);
       late.writeInto(draft);
       if (draft.rows.length > 0 && !(await this.#store.commit(draft)).ok) continue;
+      if (draft.rows.length > 0) effects.hookedSeq = ++this.#seq;
       this.#writeLogs(scope.call, late);
       effects.fired.push(...late.fired);
       effects.messages.push(...late.messages);

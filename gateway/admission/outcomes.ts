@@ -9,17 +9,24 @@ const NO_LIMITS: readonly LimitUse[] = [];
 export interface Settled {
   readonly ending: Ending;
   readonly unsent: boolean;
+  readonly uncacheable: boolean;
   readonly seq: number;
   readonly atMs: number;
+}
+
+export interface Answered {
+  readonly status: number;
+  readonly standIn: { readonly forSeq: number } | undefined;
 }
 
 /** `settled` is undefined for a call that was not let go. */
 export function outcomeOf(
   kind: OutcomeKind,
   { decision, seq }: FinalVerdict,
-  status: number,
+  { status, standIn }: Answered,
   waitedMs: number,
   settled: Settled | undefined,
+  uncacheable = settled?.uncacheable,
 ): Outcome {
   const { scope, effects } = decision;
   const ticket = decision.type === "forward" ? decision.ticket : undefined;
@@ -39,6 +46,11 @@ export function outcomeOf(
     refusal: decision.type === "refuse" ? decision.refusal : undefined,
     end: settled?.ending.end,
     unsent: settled?.unsent ?? false,
+    abandoned: settled?.ending.abandoned,
+    pauseMs: settled?.ending.pauseMs,
+    uncacheable,
+    fallbackFor: standIn?.forSeq,
+    hookedSeq: effects.hookedSeq,
     charge,
     outgrewHold:
       ticket?.cost.metered === true &&

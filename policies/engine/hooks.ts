@@ -18,6 +18,8 @@ export class Effects {
   logs: LogLine[] | undefined = undefined;
   appended: string | undefined = undefined;
   auditFields: Record<string, unknown> | undefined = undefined;
+  /** Where the writes of `tool_end` hooks stand in the order of decisions and settlements. */
+  hookedSeq: number | undefined = undefined;
   edits: { set: Record<string, unknown>; remove: string[] } | undefined = undefined;
   #writes: { key: string; ttlMs: number; write: Write }[] | undefined = undefined;
 

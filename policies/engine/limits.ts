@@ -1,5 +1,4 @@
 import type { Refusal } from "../call.ts";
-import { sessionFields } from "../rows.ts";
 import type { Estimate } from "../usage.ts";
 import type { CallScope } from "./call-scope.ts";
 import type { RowDraft } from "./draft.ts";
@@ -67,10 +66,8 @@ export function entriesOf(scope: CallScope): Entry[] {
   const { call, plan, draft } = scope;
   const { caller } = call;
   return (caller.runId === undefined ? plan.meters : plan.runMeters).map((meter) => {
-    const { per, unit } = meter.limit;
+    const { unit } = meter.limit;
     const row = meter.inSession ? scope.session : draft.row(meter.rowKey(caller));
-    const granted =
-      (per === "session" || per === "run") && unit !== "concurrent" ? sessionFields.granted[unit] : undefined;
     const untilMs = meter.untilMs(draft.nowMs);
     if (untilMs > 0) draft.expiresMs = Math.min(draft.expiresMs, untilMs);
     const used = row.sum(meter.usedFields, draft.nowMs);
@@ -84,7 +81,7 @@ export function entriesOf(scope: CallScope): Entry[] {
     return {
       meter,
       row,
-      max: meter.maxFor(caller.tenant) + scope.granted(granted),
+      max: meter.maxFor(caller.tenant) + scope.granted(meter.grantField),
       untilMs,
       unseeded,
       used: used + unseeded,

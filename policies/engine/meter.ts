@@ -26,6 +26,8 @@ export class Meter {
   /** `usedFields` and the hold. */
   readonly takenFields: readonly string[];
   readonly pace: Pace | undefined;
+  /** The session's field that raises this limit, if grants do. */
+  readonly grantField: string | undefined;
   /** The count is in the session's row, and ends with it. */
   readonly inSession: boolean;
   /** Set when the count is one of its own that the session's counts by tool may know better. */
@@ -43,11 +45,14 @@ export class Meter {
     this.#quotaRow = limit.quota ? quotaRow(limit.upstream ?? "") : undefined;
     this.inSession = per === "session" && window === undefined && unit !== "concurrent";
 
+    const ofSession = per === "session" || per === "run";
+    this.grantField = ofSession && unit !== "concurrent" ? sessionFields.granted[unit] : undefined;
+
     let windowMs = window?.type === "sliding" ? window.ms : 0;
     if (limit.quota) windowMs += Math.min(windowMs * QUOTA_MARGIN, MAX_QUOTA_MARGIN_MS);
     this.pace = limit.quota && windowMs > 0 && limit.max > 0 ? paceOf(this.identity, limit.max, windowMs) : undefined;
     if (windowMs > 0) this.#ttlMs = Math.ceil(windowMs * (1 + 2 / WINDOW_BUCKETS));
-    else this.#ttlMs = per === "session" || per === "run" ? policy.settings.sessionTtlMs : Infinity;
+    else this.#ttlMs = ofSession ? policy.settings.sessionTtlMs : Infinity;
 
     const own = this.inSession ? sessionFields.limit(this.identity) : "used";
     const held = this.inSession ? sessionFields.held(own) : "held";
@@ -127,7 +132,7 @@ export function appliesTo(limit: Limit, upstream: string, tool: string): boolean
   return (limit.upstream ?? upstream) === upstream && picks(limit, tool);
 }
 
-function picks(limit: Limit, tool: string): boolean {
+export function picks(limit: Limit, tool: string): boolean {
   return (limit.tools?.matches(tool) ?? true) && !limit.except?.matches(tool);
 }
 

@@ -2,7 +2,7 @@ import type { Hook, HookEvent, Policy, Tool, Upstream } from "../policy.ts";
 import { pauseRow, quotaRow, sessionFields } from "../rows.ts";
 import type { SessionCounter, Template } from "../scope.ts";
 import { toolKey } from "../tools.ts";
-import { type Estimate, units } from "../usage.ts";
+import { type Charge, type Estimate, NO_CHARGE, units } from "../usage.ts";
 import { conditionReads, countersOf, forTool, hookReads } from "./conditions.ts";
 import { counterField } from "./counters.ts";
 import { Ledger } from "./ledger.ts";
@@ -24,6 +24,8 @@ export class Plan {
   readonly tool: Tool | undefined;
   /** A price for each call. It beats any price by tokens. */
   readonly nanodollars: number | undefined;
+  /** What a call with no tokens costs. */
+  readonly flatCharge: Charge;
 
   readonly sessionStartHooks: readonly Hook[];
   readonly toolStartHooks: readonly Hook[];
@@ -67,6 +69,7 @@ export class Plan {
     this.known = policy.toolNames.has(key);
     this.tool = upstream.tools.find((tool) => tool.key === key);
     this.nanodollars = this.tool?.nanodollars ?? upstream.nanodollars;
+    this.flatCharge = { ...NO_CHARGE, nanodollars: this.nanodollars ?? 0 };
     this.#flatEstimate = { tokens: 0, nanodollars: this.nanodollars, metered: false };
     this.#sharedPauseRow = pauseRow(upstream.name, "");
 

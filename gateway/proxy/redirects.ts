@@ -1,0 +1,33 @@
+import { pairName } from "./credentials.ts";
+import type { Exchange } from "./exchange.ts";
+import { headerName } from "./headers.ts";
+import { upstreamPath } from "./target.ts";
+
+/**
+ * Points a `Location` that lies within the upstream back at the gateway, so that the next call is counted too, and
+ * takes injected query credentials out of every header, since redirects and paging links echo the query.
+ */
+export function relinked(headers: readonly string[], exchange: Exchange): string[] {
+  const secrets = [...exchange.mount.upstream.query.values()].flatMap((value) => [value, encodeURIComponent(value)]);
+  return headers.map((text, i) => {
+    if (i % 2 === 0) return text;
+    const value = headerName(headers[i - 1] as string).lower === "location" ? relocated(text, exchange) : text;
+    return secrets.reduce((clean, secret) => clean.replaceAll(secret, "redacted"), value);
+  });
+}
+
+function relocated(location: string, { mount: { upstream }, request, prefix }: Exchange): string {
+  const from = upstream.origin + upstreamPath(upstream, request.path, "");
+  if (!URL.canParse(location, from)) return location;
+  const { origin, pathname, search, hash } = new URL(location, from);
+  const base = upstream.basePath.replace(/\/$/, "");
+  if (origin !== new URL(from).origin || !`${pathname}/`.startsWith(`${base}/`)) return location;
+  const query = search
+    .slice(1)
+    .split("&")
+    .filter((pair) => !upstream.query.has(pairName(pair)))
+    .join("&");
+  // Two slashes in front would name a host.
+  const path = (prefix + pathname.slice(base.length)).replace(/^\/*/, "/");
+  return path + (query && `?${query}`) + hash;
+}

@@ -1,0 +1,190 @@
+import type { Duplex, Readable } from "node:stream";
+import type { Dispatcher } from "undici";
+import type { ReplyHead } from "../protocols/protocol.ts";
+import { codingOf } from "./codings.ts";
+import type { Line, Origin } from "./connections.ts";
+import { headerName, mediaTypeOf, withoutNominated } from "./headers.ts";
+
+/** Reading from the upstream pauses while this much waits to be taken. */
+const HIGH_WATER_BYTES = 256 * 1024;
+/** A socket that lay idle this long may have been closing as we wrote to it, and says so this soon after. */
+const STALE_IDLE_MS = 100;
+const STALE_NOTICE_MS = 1000;
+const NO_CHUNKS: readonly Buffer[] = [];
+
+export interface Outgoing {
+  readonly method: string;
+  readonly path: string;
+  readonly headers: string[];
+  readonly body: Buffer | Readable | undefined;
+  readonly upgrade: boolean;
+  readonly timeoutMs: number;
+}
+
+export interface Head extends ReplyHead {
+  /** Less hop-by-hop headers. */
+  headers: string[];
+  readonly coding: string | undefined;
+  /** Some header may ask for a pause. */
+  readonly pacing: boolean;
+  readonly redirects: boolean;
+}
+
+/**
+ * One request to an upstream, and what has arrived of its reply. undici pushes into it and the relay pulls, so a
+ * reply that arrives in one packet costs one wake-up.
+ */
+export class UpstreamCall {
+  head: Head | undefined = undefined;
+  /** The upstream's end of an accepted WebSocket. */
+  tunnel: Duplex | undefined = undefined;
+  /** Nothing more will arrive. */
+  ended = false;
+  error: Error | undefined = undefined;
+  /** It was handed to a connected socket, so the upstream may have acted on it. */
+  sent = false;
+  /** It failed at once on a socket that had lain idle, as happens when the upstream closes one just as we write. */
+  stale = false;
+  readonly startedMs = performance.now();
+  readonly #origin: Origin;
+  readonly #line: Line;
+  #idleMs = Number.NaN;
+  #chunks: Buffer[] | undefined = undefined;
+  #bytes = 0;
+  #resume: (() => void) | undefined = undefined;
+  #wake: (() => void) | undefined = undefined;
+  #news = false;
+
+  constructor(origin: Origin, { method, path, headers, body, upgrade, timeoutMs }: Outgoing) {
+    this.#origin = origin;
+    this.#line = origin.acquire();
+    const options: Dispatcher.DispatchOptions = {
+      origin: origin.url,
+      method,
+      path,
+      headers,
+      body,
+      upgrade: upgrade ? "websocket" : null,
+      headersTimeout: timeoutMs,
+      bodyTimeout: timeoutMs,
+    };
+    this.#line.dispatcher.dispatch(options, this as Dispatcher.DispatchHandler);
+  }
+
+  /** Resolves when something has arrived since the last time. */
+  next(): Promise<void> | undefined {
+    if (this.#news || this.ended) {
+      this.#news = false;
+      return undefined;
+    }
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+    });
+  }
+
+  /** The body's bytes since the last time. Look at `ended` after this, not before. */
+  take(): readonly Buffer[] {
+    if (this.#bytes >= HIGH_WATER_BYTES) {
+      this.#bytes = 0;
+      this.#resume?.();
+    }
+    const chunks = this.#chunks ?? NO_CHUNKS;
+    this.#chunks = undefined;
+    if (this.#bytes < HIGH_WATER_BYTES) this.#bytes = 0;
+    else this.#news = true;
+    return chunks;
+  }
+
+  /** Stops the call, wherever it is. */
+  abort(): void {
+    this.#end(new Error("aborted"), false);
+  }
+
+  onConnect(): void {
+    this.sent = true;
+    this.#idleMs = Date.now() - this.#line.idleSinceMs;
+  }
+
+  onHeaders(status: number, raw: Buffer[], resume: () => void): boolean {
+    if (status >= 200) {
+      this.#resume = resume;
+      this.head = parseHead(status, raw);
+      this.#notify();
+    }
+    return true;
+  }
+
+  onUpgrade(status: number, raw: Buffer[], socket: Duplex): void {
+    this.head = parseHead(status, raw);
+    this.tunnel = socket;
+    this.#end(undefined, false);
+  }
+
+  onData(chunk: Buffer): boolean {
+    if (this.#chunks === undefined) this.#chunks = [chunk];
+    else this.#chunks.push(chunk);
+    this.#bytes += chunk.length;
+    this.#notify();
+    return this.#bytes < HIGH_WATER_BYTES;
+  }
+
+  onComplete(): void {
+    this.#end(undefined, true);
+  }
+
+  onError(error: Error & { code?: string }): void {
+    if (this.ended) return;
+    const closed = error.code === "UND_ERR_SOCKET" || error.code === "ECONNRESET" || error.code === "EPIPE";
+    const soon = performance.now() - this.startedMs < STALE_NOTICE_MS;
+    this.stale = closed && soon && this.head === undefined && this.#idleMs >= STALE_IDLE_MS;
+    this.#end(error, false);
+  }
+
+  #end(error: Error | undefined, reusable: boolean): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.error = error;
+    this.#resume = undefined;
+    this.#origin.release(this.#line, reusable);
+    this.#notify();
+  }
+
+  #notify(): void {
+    const wake = this.#wake;
+    this.#wake = undefined;
+    if (wake === undefined) this.#news = true;
+    else wake();
+  }
+}
+
+function parseHead(status: number, raw: readonly Buffer[]): Head {
+  const headers: string[] = [];
+  let contentType: string | undefined;
+  let encoding: string | undefined;
+  let connection: string | undefined;
+  let pacing = false;
+  let redirects = false;
+  for (let i = 0; i < raw.length; i += 2) {
+    const name = headerName((raw[i] as Buffer).toString("latin1"));
+    const { lower } = name;
+    if (!name.relayed && lower !== "connection") continue;
+    const value = (raw[i + 1] as Buffer).toString("latin1");
+    if (lower === "connection") {
+      connection = connection === undefined ? value : `${connection},${value}`;
+      continue;
+    }
+    if (lower === "content-type") contentType = value;
+    else if (lower === "content-encoding") encoding = encoding === undefined ? value : `${encoding},${value}`;
+    else if (lower === "location") redirects = true;
+    else if (name.pacing) pacing = true;
+    headers.push(name.written, value);
+  }
+  return {
+    status,
+    mediaType: mediaTypeOf(contentType),
+    headers: withoutNominated(headers, connection),
+    coding: codingOf(encoding),
+    pacing,
+    redirects,
+  };
+}
