@@ -58,6 +58,18 @@ export function spellingsOf(names: readonly string[], params: Params): string[] 
   return Object.keys(params).filter((key) => plain.includes(plainName(key)));
 }
 
+/** Whether two keys could be taken for one, as `query` and `Query` could. */
+export function hasRivalKeys(params: Params): boolean {
+  for (const key in params) {
+    if (!VARIANT.test(key)) continue;
+    const keys = Object.keys(params);
+    return new Set(keys.map(plainName)).size < keys.length;
+  }
+  return false;
+}
+
+const VARIANT = /[^a-z0-9_.-]/;
+
 function plainName(key: string): string {
   return foldCase(key.endsWith("[]") ? key.slice(0, -2) : key);
 }

@@ -3,7 +3,7 @@ import { type Charge, NO_CHARGE } from "../../../policies/usage.ts";
 import { Failure } from "../../failures.ts";
 import { type JsonObject, readJson } from "../json/parse.ts";
 import type { Dialogue, Edits, Notice, Params, ReplyHead, Request } from "../protocol.ts";
-import { agree, type Judged, reconcile, sentTwice, spellingsOf } from "../spellings.ts";
+import { agree, hasRivalKeys, type Judged, reconcile, sentTwice, spellingsOf } from "../spellings.ts";
 import { type BodyParams, readBody } from "./body.ts";
 import { editForm, parseForm } from "./form.ts";
 import { mayBeJson, missBody, withNotice } from "./reply.ts";
@@ -83,8 +83,9 @@ export class HttpDialogue implements Dialogue {
 
   paramsLossy(): boolean {
     const params = this.params();
-    if (this.#overlaid) return true;
+    if (this.#overlaid || hasRivalKeys(params)) return true;
     for (const name in params) {
+      if (this.#body?.asForm?.[name] !== undefined) return true;
       const value = params[name];
       if (Array.isArray(value) ? value.some(lostBytes) : lostBytes(value)) return true;
     }

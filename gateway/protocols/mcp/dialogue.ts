@@ -6,7 +6,7 @@ import { editMembers, rawMember } from "../json/edit.ts";
 import { isObject, type JsonObject, member, readJson } from "../json/parse.ts";
 import { noticeText } from "../notice-text.ts";
 import type { Dialogue, Edits, Notice, Params, ReplyHead, ReplyReader, Request } from "../protocol.ts";
-import { type Judged, reconcile, spellingsOf } from "../spellings.ts";
+import { hasRivalKeys, type Judged, reconcile, spellingsOf } from "../spellings.ts";
 import { ResultReader } from "./reader.ts";
 import { inspectResult, readdress, textResult, withNotice } from "./result.ts";
 import { idOf, isResponse, response, rpcError } from "./rpc.ts";
@@ -62,6 +62,10 @@ export class McpDialogue implements Dialogue {
     const reconciled: JsonObject = Object.assign(Object.create(null), written);
     reconcile(reconciled, [written], this.#judged);
     return reconciled;
+  }
+
+  paramsLossy(): boolean {
+    return hasRivalKeys(this.params());
   }
 
   /** Leaves out the id and `_meta`, whose progress token and trace differ on each try. */

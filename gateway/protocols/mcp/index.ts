@@ -67,13 +67,16 @@ function refuseOtherTransports({ upgrade, method, headers }: RequestHead): void 
   }
 }
 
+/** Separators alone would leave a tool with only its upstream's name, which a cap on `<upstream>.*` misses. */
+const NAMES_SOMETHING = /[\p{L}\p{N}]/u;
+
 function toolCall(message: unknown, upstreamName: string): ToolCall | undefined {
   const method = member(message, "method") ?? "";
   if (typeof method !== "string") throw new Failure("bad_request", "A JSON-RPC method must be a string.");
   if (method.trim().toLowerCase() !== "tools/call") return undefined;
   const params = member(message, "params");
   const name = member(params, "name");
-  if (!isObject(params) || typeof name !== "string") {
+  if (!isObject(params) || typeof name !== "string" || !NAMES_SOMETHING.test(name)) {
     throw new Failure("bad_request", "A tools/call must name its tool in params.name.");
   }
   return { tool: `${upstreamName}.${name}`, params, hasId: member(message, "id") !== undefined };
