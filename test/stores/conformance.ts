@@ -114,6 +114,15 @@ function writes(check) {
     for (const text of texts) assert.deepEqual(Object.entries(await fieldsOf(store, text)), [[text, text]]);
   });
 
+  check("a session may have many fields, which come and go", async ({ store, write }) => {
+    const names = [...Array.from({ length: 200 }, (_, i) => `calls:${i}`), "__proto__"];
+    for (const amount of [1, -1, 2]) await write("s:a", [set("started", 1), ...names.map((name) => add(name, amount))]);
+    assert.deepEqual(
+      await fieldsOf(store, "s:a"),
+      Object.fromEntries([["started", 1], ...names.map((name) => [name, 2])]),
+    );
+  });
+
   check("reads report every row's fields as they stood before the writes", async ({ store, write, clock }) => {
     await write("x", [add("n", 4), set("s", "hi"), { op: "accrue", field: "a", amount: 6, untilMs: clock() + 9 }]);
     const commit = await store.commit(

@@ -15,6 +15,12 @@ const FIELD_COUNT = 1;
 const IS_SESSION = 2;
 const FACTS = 3;
 
+/**
+ * V8 turns an object into a hash table, five times the size, once assignment has added a dozen or so properties to it.
+ * Defining them is slower, but keeps it compact up to 128.
+ */
+const FEW_FIELDS = 6;
+
 /** Rows by key, with their expiry and the sessions' rankings. A row is two heap objects: its key and its fields. */
 export class Table {
   sessions = 0;
@@ -74,9 +80,11 @@ export class Table {
     if (after === before) return;
     const fields = this.fields.get(slot) as MutableFields;
     const session = this.facts.get(slot * FACTS + IS_SESSION) === 1;
-    // A session's few fields come and go with every call, and deleting one would triple the size of its object.
+    // A session's few fields come and go with every call, and deleting one would turn its object into a hash table.
     if (after === undefined && !session) delete fields[field];
-    else fields[field] = after;
+    else if (session && before === undefined && this.sizeAt(slot) >= FEW_FIELDS && !(field in fields)) {
+      Object.defineProperty(fields, field, { value: after, writable: true, enumerable: true, configurable: true });
+    } else fields[field] = after;
     if (before === undefined || after === undefined) {
       this.facts.set(slot * FACTS + FIELD_COUNT, this.sizeAt(slot) + (before === undefined ? 1 : -1));
     }
