@@ -4,14 +4,16 @@ import * as admin from "./admin.ts";
 import * as audit from "./audit.ts";
 import * as bound from "./bound.ts";
 import * as check from "./check.ts";
+import * as demo from "./demo.ts";
 import * as replay from "./replay.ts";
 import * as serve from "./serve.ts";
+import * as start from "./start.ts";
 
 const program = new Command("spendgate")
   .description("A reverse proxy that caps what AI agents spend on paid APIs")
   .showHelpAfterError("Add --help for usage.")
   .exitOverride();
-for (const command of [serve, check, bound, replay, audit, admin]) command.register(program);
+for (const command of [serve, start, demo, check, bound, replay, audit, admin]) command.register(program);
 
 try {
   await program.parseAsync();

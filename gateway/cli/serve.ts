@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import type { Flags } from "../../policies/load/load.ts";
-import type { Gateway, GatewayOptions } from "../gateway.ts";
+import type { Gateway } from "../gateway.ts";
 import type { Log } from "../log.ts";
 
 export const DEFAULT_POLICY = "app.yaml";
@@ -10,9 +10,7 @@ export function register(program: Command): void {
   withServeOptions(program.command("serve"))
     .description("run the gateway")
     .action(async (files: string[], flags: Flags) => {
-      // With an upstream and no policy at all, the gateway only measures.
-      const bare = (flags.upstream ?? process.env.SPENDGATE_UPSTREAM) && !existsSync(DEFAULT_POLICY);
-      await serve(files.length > 0 || bare ? files : [DEFAULT_POLICY], flags);
+      await serve(files, flags);
     });
 }
 
@@ -30,9 +28,12 @@ export function withServeOptions(command: Command): Command {
 }
 
 /** Resolves once the gateway is listening. It then runs until a signal stops it. */
-export async function serve(files: GatewayOptions["files"], flags: Flags): Promise<Gateway> {
+export async function serve(named: readonly string[], flags: Flags): Promise<Gateway> {
   const [{ openLog }, { startGateway }] = await Promise.all([import("../log.ts"), import("../gateway.ts")]);
   const log = await openLog(process.env.SPENDGATE_LOG_LEVEL || "info");
+  // With an upstream and no policy at all, the gateway only measures.
+  const bare = (flags.upstream ?? process.env.SPENDGATE_UPSTREAM) && !existsSync(DEFAULT_POLICY);
+  const files = named.length > 0 || bare ? named : [DEFAULT_POLICY];
   const gateway = await startGateway({ files, flags, env: process.env, log });
   const { hooks, limits, settings } = gateway.runtime.policy();
   handleSignals(gateway, log);

@@ -5,11 +5,12 @@ import { stringify } from "yaml";
 import { startGateway } from "../../gateway/gateway.ts";
 import { silentLog } from "../../gateway/log.ts";
 
+/** Removed at exit, since what uses a directory is stopped by a test hook that would run after ours. */
+const root = mkdtempSync(join(tmpdir(), "spendgate-"));
+process.once("exit", () => rmSync(root, { recursive: true, force: true }));
+
 export function tempDir(t) {
-  const dir = mkdtempSync(join(tmpdir(), "spendgate-"));
-  // Hooks run in the order they were added, and what uses the directory is stopped by a later one.
-  t.after(() => process.once("exit", () => rmSync(dir, { recursive: true, force: true })));
-  return dir;
+  return mkdtempSync(join(root, `${t.name.replace(/\W+/g, "-").slice(0, 20)}-`));
 }
 
 /** Writes a policy, given as YAML text or as an object, and returns its path. */
@@ -23,7 +24,7 @@ export function policyFile(t, config) {
  * A gateway in this process, on free loopback ports and a memory store, closed when the test ends.
  * `config` is a policy, `files` are more of them, `clock` replaces the store's, and the rest are `serve` flags.
  */
-export async function gateway(t, { config, files = [], env = {}, clock, log = silentLog, ...flags } = {}) {
+export async function gateway(t, { config, files = [], env = {}, clock, stallMs, log = silentLog, ...flags } = {}) {
   const file = config === undefined ? undefined : policyFile(t, config);
   const running = await startGateway({
     files: file ? [...files, file] : files,
@@ -31,6 +32,7 @@ export async function gateway(t, { config, files = [], env = {}, clock, log = si
     env,
     log,
     clock,
+    stallMs,
   });
   t.after(() => running.close());
   return { ...running, file };
