@@ -152,7 +152,7 @@ export class Lane {
     const batch = new Batch(this.outbox.take(), readKeys);
     const reply = await this.member.send(connection, batch, this.maxSessions, Math.max(leftMs, timeoutMs / 4));
     if (!reply) {
-      // Redis was emptied, or this process was paused for so long that it was dismissed.
+      // Redis lost what it held, or this process was paused for so long that it was dismissed.
       this.outbox.putBack();
       return this.resume(connection);
     }

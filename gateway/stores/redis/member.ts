@@ -11,7 +11,7 @@ import type { Outbox, Receipt } from "./outbox.ts";
 import type { RedisTarget } from "./url.ts";
 
 type ResumeReply = [now: number, storeId: string, sequence: number, Receipt | false, missing: [LeaseId, number][]];
-type TendReply = [now: number, current: boolean, behind: boolean, dismissedLeases: number];
+type TendReply = [now: number, sequence: number | false, behind: boolean, dismissedLeases: number];
 
 /** This gateway as one of a fleet: it joins, sends batches, proves that it lives, and leaves. One call at a time. */
 export class Member {
@@ -49,20 +49,27 @@ export class Member {
 
   async send(connection: Connection, batch: Batch, maxSessions: number, timeoutMs: number): Promise<BatchReply> {
     const { sequence } = this.outbox;
-    const bytes = batch.encode([this.id, this.epoch, sequence, this.target.leaseMs, maxSessions]);
+    const bytes = batch.encode([
+      this.id,
+      this.epoch,
+      this.confirmedSequence,
+      sequence,
+      this.target.leaseMs,
+      maxSessions,
+    ]);
     const reply = await this.ask<BatchReply>(connection, commitScript, [bytes], timeoutMs);
     if (reply) this.confirmedSequence = sequence;
     return reply;
   }
 
-  /** `current` is false if Redis no longer knows this epoch, and `behind` is true if more sessions are due. */
+  /** `current` is false if Redis no longer knows this epoch or its last batch, and `behind` is true if more sessions are due. */
   async tend(connection: Connection): Promise<{ current: boolean; behind: boolean }> {
     // After an outage every heartbeat is overdue, so the others get time to come back before they count as dead.
     const mayDismiss = performance.now() - this.resumedAtMs > this.target.leaseMs / 4;
     const reply = await this.ask<TendReply>(connection, tendScript, [...this.identity(), Number(mayDismiss)]);
-    const [, current, behind, leases] = reply;
+    const [, sequence, behind, leases] = reply;
     if (leases > 0) this.log.warn({ leases }, "a gateway stopped answering: its slots are free and its holds charged");
-    return { current, behind };
+    return { current: sequence === this.confirmedSequence, behind };
   }
 
   interrupt(): void {

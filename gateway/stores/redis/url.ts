@@ -32,7 +32,7 @@ const tlsOptions = ["ca", "cert", "key"];
 const sentinelOptions = ["sentinel_username", "sentinel_password"];
 
 /** `URL` takes only one host. The credentials run to the last `@`, so a password works unescaped too. */
-const SHAPE = /^(?:redis|valkey)(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^:]*)(?::(.*))?@)?([^/?]*)([^?]*)(?:\?(.*))?$/is;
+const SHAPE = /^redis(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^:]*)(?::(.*))?@)?([^/?]*)([^?]*)(?:\?(.*))?$/is;
 
 /** No message quotes the URL: in a mistyped one, any part may be the password. */
 function mistake(problem: string): Error {

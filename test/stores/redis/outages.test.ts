@@ -197,19 +197,24 @@ describe("a Redis store in an outage", needsRedis, () => {
     assert.deepEqual(await fieldsWhenUp(store, "x"), { calls: 1, used: 3 });
   });
 
-  test("a Redis that lost its latest writes is noticed, and no slot leaks or goes missing", async (t) => {
-    const server = await redis(t);
-    const store = await open(t, server.url);
-    const settled = await store.commit(admission("settled"));
-    await server.call("save");
-    await store.commit(settling(settled.lease, "settled"));
-    await store.commit(admission("in flight"));
-    await server.restart();
-    await until(() => store.health().resets === 1);
-    assert.match(store.logged.join(), /lost its latest writes/);
-    assert.deepEqual(await fieldsWhenUp(store, "settled"), { calls: 1, used: 10 });
-    assert.deepEqual(await fieldsOf(store, "in flight"), { calls: 1, slots: 1, held: 10 });
-  });
+  for (const [how, loseWrites] of Object.entries({
+    "in a restart": (server) => server.restart(),
+    "with no connection broken": (server) => server.call("debug", "reload", "nosave"),
+  })) {
+    test(`writes lost ${how} are noticed, and no slot leaks or goes missing`, async (t) => {
+      const server = await redis(t, { config: { "enable-debug-command": "local" } });
+      const store = await open(t, server.url);
+      const settled = await store.commit(admission("settled"));
+      await server.call("save");
+      await store.commit(settling(settled.lease, "settled"));
+      await store.commit(admission("in flight"));
+      await loseWrites(server);
+      assert.deepEqual(await fieldsWhenUp(store, "settled"), { calls: 1, used: 10 });
+      assert.deepEqual(await fieldsOf(store, "in flight"), { calls: 1, slots: 1, held: 10 });
+      assert.equal(store.health().resets, 1);
+      assert.match(store.logged.join(), /lost its latest writes/);
+    });
+  }
 
   test("settlements that wait for Redis are bounded, but never those of leases", async (t) => {
     const server = await redis(t, { config: { appendonly: "yes" } });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { needsPrograms } from "../../support/needs.ts";
-import { needsRedis, PATIENT, redis } from "../../support/redis.ts";
+import { needsRedis, PATIENT, redis, sentinel } from "../../support/redis.ts";
 import { until } from "../../support/until.ts";
 import { add, fieldsOf, row, txn } from "../transactions.ts";
 import { admission, open, reply, settling, up } from "./stores.ts";
@@ -13,6 +13,23 @@ describe("opening a Redis store", needsRedis, () => {
       message: `Redis at 127.0.0.1:${port} refused the user name or password in the URL`,
     });
     await assert.rejects(open(t, `redis://127.0.0.1:${port}`), /needs a password/);
+  });
+
+  test("so is a wrong password behind Sentinel or on a Cluster", async (t) => {
+    const { url } = await sentinel(t, { password: "right" });
+    for (const wrong of [url.replace(":right@", ":hunter2@"), url.replace("=sentinel-right", "=hunter2")]) {
+      await assert.rejects(open(t, wrong), /^Error: Redis at [\d.:]+ refused the user name or password in the URL$/);
+    }
+    const { port } = await redis(t, { password: "right", config: { "cluster-enabled": "yes" } });
+    await assert.rejects(open(t, `redis+cluster://:hunter2@127.0.0.1:${port}`), /refused the user name or password/);
+  });
+
+  test("a Cluster works over TLS", needsPrograms("openssl"), async (t) => {
+    const config = { "cluster-enabled": "yes", "tls-cluster": "yes", "cluster-announce-ip": "127.0.0.1" };
+    const node = await redis(t, { tls: true, password: "right", config });
+    await node.call("cluster", "addslotsrange", 0, 16383);
+    const store = await open(t, `${node.url.replace("rediss", "rediss+cluster")}&start_wait=1m`);
+    assert.equal((await store.commit(admission())).ok, true);
   });
 
   test("a server that quotes the password back is not repeated", async (t) => {

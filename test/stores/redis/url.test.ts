@@ -39,7 +39,7 @@ test("every part of a URL is read", () => {
     database: 2,
     sentinelPassword: "x+y@z==",
   });
-  assertParses("valkey+cluster://a:1,b:2/", { topology: "cluster", name: "a:1,b:2" });
+  assertParses("redis+cluster://a:1,b:2/", { topology: "cluster", name: "a:1,b:2" });
   assert.ok(parseRedisUrl("rediss+cluster://a").tls);
 });
 

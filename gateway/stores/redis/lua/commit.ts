@@ -17,7 +17,8 @@ const MAX_LISTED_FIELDS = 256;
 /**
  * Applies one gateway's batch, laid out by batch.ts. A gateway has one batch in flight, and its record in `meta`
  * holds `epoch, alive until, sequence, receipt`: the epoch fences off batches from a connection it gave up on,
- * and the receipt says what became of its last batch if the reply is lost.
+ * the sequence shows a failover that lost batches even if no connection broke, and the receipt says what became of
+ * the last batch if its reply is lost.
  *
  * Nothing is written before the receipt. Redis checks for being full or read-only at a script's first write and
  * not after it, so a batch is stored whole or not at all.
@@ -29,11 +30,11 @@ export const commitScript = new Script(
   writes,
   `
 local batch = unpackValues(ARGV[2])
-local gateway, epoch, sequence, leaseMs, maxSessions, keys, steps, txns, leases, reads = unpack(batch)
+local gateway, epoch, previous, sequence, leaseMs, maxSessions, keys, steps, txns, leases, reads = unpack(batch)
 local record = call('HGET', META, 'gateway:' .. gateway)
 if not record then return pack(false) end
 local storedEpoch, _, storedSequence = unpackValues(record)
-if storedEpoch ~= epoch or storedSequence >= sequence then return pack(false) end
+if storedEpoch ~= epoch or storedSequence ~= previous then return pack(false) end
 
 local rows = load(keys)
 local finishSweep = sessions >= maxSessions and sweep()

@@ -127,7 +127,7 @@ for i = 1, #meta, 2 do
 end
 local finishSweep = sweep()
 save()
-return pack({ now, current, finishSweep(), dismissed })
+return pack({ now, current and sequence, finishSweep(), dismissed })
 `,
 );
 
