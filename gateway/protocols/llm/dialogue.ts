@@ -1,9 +1,12 @@
+import type { Route } from "../../../policies/policy.ts";
 import { type Charge, type Estimate, NO_CHARGE } from "../../../policies/usage.ts";
 import { MAX_ID_LENGTH } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
+import { HttpDialogue } from "../http/dialogue.ts";
 import { editMembers } from "../json/edit.ts";
-import { isObject, type JsonObject, member, parseJson, readJson } from "../json/parse.ts";
+import { isObject, type JsonObject, member, parseJson } from "../json/parse.ts";
 import type { Dialogue, Edits, Notice, Params, ReplyHead, ReplyReader, Request } from "../protocol.ts";
+import { type Judged, reconcile } from "../spellings.ts";
 import type { Api } from "./api.ts";
 import { Bill } from "./bill.ts";
 import type { Endpoint } from "./endpoints.ts";
@@ -17,11 +20,15 @@ export interface Host {
   readonly name: string;
   readonly dialect: Dialect;
   readonly prices: PriceBook;
+  readonly judged: Judged;
+  readonly routes: readonly Route[];
 }
+
+const FREE_OF_CHARGE: Estimate = { tokens: 0, nanodollars: 0, metered: false };
 
 type Outgoing = ReturnType<Dialogue["outgoing"]>;
 
-/** A request to a model provider whose tokens the gateway does not count. Its body passes unread. */
+/** A request to a model provider whose tokens the gateway does not count. Its params are read as plain HTTP's are. */
 export class ProviderDialogue implements Dialogue {
   readonly counts: boolean;
   readonly tool: string | undefined;
@@ -33,37 +40,28 @@ export class ProviderDialogue implements Dialogue {
   readonly inspect = undefined;
   protected readonly request: Request;
   readonly #dialect: Dialect;
-  #params: Params | undefined;
+  readonly #plain: HttpDialogue;
 
   constructor(host: Host, { name, dialect, unmeterable }: Endpoint, request: Request) {
-    this.counts = name !== undefined;
+    this.counts = name !== undefined || isRouted(host, request);
     this.tool = name && `${host.name}.${name}`;
     if (unmeterable !== undefined) this.estimate = { tokens: 0, nanodollars: undefined, metered: false, unmeterable };
+    else if (name === undefined) this.estimate = FREE_OF_CHARGE;
     this.request = request;
     this.#dialect = dialect ?? host.dialect;
+    this.#plain = new HttpDialogue(request, host.judged);
   }
 
   params(): Params {
-    this.#params ??= { ...Object.fromEntries(new URLSearchParams(this.request.query)), ...this.members() };
-    return this.#params;
-  }
-
-  /** The body's members, if it is a JSON object. */
-  protected members(): JsonObject | undefined {
-    const { body, headers } = this.request;
-    const value = body?.length && /json/i.test(`${headers["content-type"]}`) ? parseJson(body) : undefined;
-    return isObject(value) ? value : undefined;
+    return this.#plain.params();
   }
 
   identity(): string {
-    const { method, path, query, body } = this.request;
-    return `${method} ${path}?${query}\n${body?.toString("latin1") ?? ""}`;
+    return this.#plain.identity();
   }
 
   outgoing(edits: Edits | undefined): Outgoing {
-    const { query, body } = this.request;
-    if (!body || !changesParams(edits) || !this.members()) return undefined;
-    return { query, body: editMembers(body, edits.set, edits.remove) };
+    return this.#plain.outgoing(edits);
   }
 
   reader(_head: ReplyHead): ReplyReader | undefined {
@@ -79,7 +77,7 @@ export class ProviderDialogue implements Dialogue {
   }
 
   resultValue(body: Buffer): unknown {
-    return readJson(body) ?? body.toString();
+    return this.#plain.resultValue(body);
   }
 
   annotate(): undefined {
@@ -97,15 +95,18 @@ export class ProviderDialogue implements Dialogue {
   }
 
   answer(value: unknown): Buffer {
-    return Buffer.from(JSON.stringify(value));
+    return this.#plain.answer(value);
   }
 }
 
 /** A call whose tokens are held before it goes and read from its reply. */
 export class ModelDialogue extends ProviderDialogue {
-  readonly #prices: PriceBook;
+  readonly #host: Host;
   readonly #pathModel: string | undefined;
+  /** For the request as the caller sent it, and as it went upstream. */
+  readonly #asked: Bill;
   #bill: Bill;
+  #params: Params | undefined;
   /** Dropped once the call leaves, so that a long stream does not keep its prompt twice. */
   #parsed: JsonObject | undefined;
   #hidesUsage = false;
@@ -113,10 +114,11 @@ export class ModelDialogue extends ProviderDialogue {
 
   constructor(host: Host, endpoint: Endpoint, api: Api, pathModel: string | undefined, request: Request) {
     super(host, endpoint, request);
-    this.#prices = host.prices;
+    this.#host = host;
     this.#pathModel = pathModel;
     this.#parsed = parseRequest(request.body);
-    this.#bill = this.#billFor(api, this.#parsed);
+    this.#asked = this.#billFor(api, this.#parsed);
+    this.#bill = this.#asked;
     this.model = this.#bill.model;
     this.estimate = this.#bill.estimate;
     this.cacheable = !this.#bill.ask.streams && this.estimate.unmeterable === undefined;
@@ -127,21 +129,27 @@ export class ModelDialogue extends ProviderDialogue {
     if (typeof model !== "string" || model.length > MAX_ID_LENGTH) {
       throw new Failure("bad_request", `The model must be a name of at most ${MAX_ID_LENGTH} characters.`);
     }
-    return new Bill(api, model, parsed, this.request.body?.length ?? 0, this.#prices);
+    return new Bill(api, model, parsed, this.request.body?.length ?? 0, this.#host.prices);
   }
 
-  protected override members(): JsonObject {
-    const parsed = this.#parsed ?? parseRequest(this.request.body);
-    return this.#pathModel === undefined ? parsed : { ...parsed, model: this.#pathModel };
+  /** Providers take no setting of a model from the query string, and Google's may hold a key. */
+  override params(): Params {
+    if (this.#params !== undefined) return this.#params;
+    const params = { ...(this.#parsed ?? parseRequest(this.request.body)) };
+    if (this.#pathModel !== undefined) params.model = this.#pathModel;
+    reconcile(params, [params], this.#host.judged);
+    this.#params = params;
+    return params;
   }
 
   override outgoing(edits: Edits | undefined): Outgoing {
-    const { api } = this.#bill;
-    const { provider } = this.#prices;
+    const { api } = this.#asked;
+    const { provider } = this.#host.prices;
     let body = this.request.body as Buffer;
     let parsed = this.#parsed ?? parseRequest(body);
     this.#parsed = undefined;
     this.#sentAtMs = performance.now();
+    this.#bill = this.#asked;
     if (changesParams(edits)) {
       body = editMembers(body, edits.set, edits.remove);
       parsed = parseRequest(body);
@@ -164,6 +172,11 @@ export class ModelDialogue extends ProviderDialogue {
   override unanswered(): Charge {
     return this.#bill.unanswered(this.#sentAtMs === undefined ? 0 : performance.now() - this.#sentAtMs);
   }
+}
+
+/** An operator who names a free endpoint as a tool means it to be counted. */
+function isRouted({ routes }: Host, { method, normalisedPath }: Request): boolean {
+  return routes.some((route) => (route.method ?? method) === method && route.matches(normalisedPath));
 }
 
 function changesParams(edits: Edits | undefined): edits is Edits {

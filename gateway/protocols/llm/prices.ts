@@ -29,7 +29,8 @@ export class PriceBook {
   #minute = 0;
 
   constructor(upstream: Upstream, usualProvider: string) {
-    this.provider = providerOf(upstream) ?? usualProvider;
+    const { provider, origin, basePath } = upstream;
+    this.provider = findProvider({ providerId: provider, providerApiUrl: origin + basePath })?.id ?? usualProvider;
     this.#prices = upstream.prices;
     this.#default = upstream.defaultPrice && ownCard(upstream.defaultPrice, SEARCH_FEES);
   }
@@ -73,16 +74,6 @@ export class PriceBook {
       listed: listed && pricesTokens(listed) ? rateCard(listed) : undefined,
     };
   }
-}
-
-function providerOf({ name, provider, origin, basePath, at }: Upstream): string | undefined {
-  if (provider === undefined) return findProvider({ providerApiUrl: origin + basePath })?.id;
-  const found = findProvider({ providerId: provider });
-  if (found) return found.id;
-  throw new Error(
-    `${at.file}:${at.line}:${at.column}: upstream ${name} has the provider "${provider}", which the price list lacks. ` +
-      "Use one such as openai, azure, groq or openrouter, or set prices.",
-  );
 }
 
 /** The list gives a free model no prices at all. One sold by the hour or the page must not pass for free. */

@@ -53,21 +53,38 @@ abstract class Reader implements ReplyReader {
   readonly result = undefined;
   protected readonly bill: Bill;
   protected readonly tally = new Tally();
+  #ended = false;
+  #rest: Buffer | undefined;
 
   constructor(bill: Bill) {
     this.bill = bill;
   }
 
   get error(): string | undefined {
+    this.#end();
     return this.tally.error;
   }
 
   flush(): Buffer | undefined {
-    return undefined;
+    this.#end();
+    return this.#rest;
+  }
+
+  charge(complete: boolean): Charge {
+    this.#end();
+    return this.settle(complete);
+  }
+
+  /** The three questions above come after the last `push`, in any order. */
+  #end(): void {
+    if (!this.#ended) this.#rest = this.readRest();
+    this.#ended = true;
   }
 
   abstract push(chunk: Buffer): Buffer | undefined;
-  abstract charge(complete: boolean): Charge;
+  /** Returns what the caller is still owed. */
+  protected abstract readRest(): Buffer | undefined;
+  protected abstract settle(complete: boolean): Charge;
 }
 
 /** One JSON object. */
@@ -76,6 +93,7 @@ class WholeReader extends Reader {
   readonly #unanswered: () => Charge;
   #chunks: Buffer[] = [];
   #bytes = 0;
+  #parsed = false;
 
   constructor(bill: Bill, replies: Replies, unanswered: () => Charge) {
     super(bill);
@@ -89,11 +107,15 @@ class WholeReader extends Reader {
     else this.#chunks = [];
   }
 
-  charge(complete: boolean): Charge {
+  protected readRest(): undefined {
     const body = this.#chunks.length === 1 ? (this.#chunks[0] as Buffer) : Buffer.concat(this.#chunks);
     const reply = parseObject(body.toString());
     if (reply) this.#replies.absorb(reply, this.tally);
-    else if (!complete) return this.#unanswered();
+    this.#parsed = reply !== undefined;
+  }
+
+  protected settle(complete: boolean): Charge {
+    if (!this.#parsed && !complete) return this.#unanswered();
     const guesses = this.tally.stage === "none" && this.tally.error === undefined;
     return this.bill.settle(this.tally, guesses ? Math.ceil(this.#bytes / BYTES_PER_TOKEN) : 0, true);
   }
@@ -107,13 +129,16 @@ class TailReader extends Reader {
     this.#tail = (this.#tail + chunk.toString("latin1", Math.max(0, chunk.length - TAIL_BYTES))).slice(-TAIL_BYTES);
   }
 
-  charge(complete: boolean): Charge {
+  protected readRest(): undefined {
     const usage = new Usage();
     for (const [, tokens] of this.#tail.matchAll(/"(?:prompt_tokens|total_tokens|promptTokenCount)": ?(\d+)\D/g)) {
       usage.input = Math.max(usage.input, countOf(tokens));
     }
     this.tally.model = /"model": ?"([^"]+)"/.exec(this.#tail)?.[1];
     this.tally.report(usage, "final");
+  }
+
+  protected settle(complete: boolean): Charge {
     return this.bill.settle(this.tally, 0, complete);
   }
 }
@@ -141,14 +166,14 @@ class StreamReader extends Reader {
     return kept === 1 ? events[0] : Buffer.concat(events.slice(0, kept));
   }
 
-  override flush(): Buffer | undefined {
+  protected readRest(): Buffer | undefined {
     const rest = this.#splitter.rest();
-    return rest.length === 0 || this.#read(rest) || !this.filters ? undefined : rest;
+    const carriesOnlyUsage = this.#read(rest);
+    this.#absorbRepeat();
+    return this.filters && rest.length > 0 && !carriesOnlyUsage ? rest : undefined;
   }
 
-  charge(complete: boolean): Charge {
-    this.flush();
-    this.#absorbRepeat();
+  protected settle(complete: boolean): Charge {
     return this.bill.settle(this.tally, this.#seenTokens, complete);
   }
 

@@ -118,13 +118,14 @@ test("asking for usage keeps every other byte", () => {
   const text = '{ "seed": 12345678901234567890, "stream": true, "stream_options": {"a": 1.0} }';
   const { body } = protocolOf("openai").open(requestOf("/v1/chat/completions", text)).outgoing(undefined);
   assert.equal(`${body}`, text.replace("1.0", '1.0,"include_usage":true'));
+  assert.deepEqual(sent(chat({ stream: true, stream_options: null })).stream_options, { include_usage: true });
 });
 
 test("params are still there after the call has left, and include the model from the path", () => {
-  const dialogue = generate({ cachedContent: "c" }, { verb: "streamGenerateContent?alt=sse" });
+  const dialogue = generate({ cachedContent: "c" }, { verb: "streamGenerateContent?key=secret" });
   dialogue.outgoing(undefined);
-  const { model, alt, cachedContent } = dialogue.params();
-  assert.deepEqual([model, alt, cachedContent], ["gemini-2.5-flash", "sse", "c"]);
+  const { model, key, cachedContent } = dialogue.params();
+  assert.deepEqual([model, key, cachedContent], ["gemini-2.5-flash", undefined, "c"]);
 });
 
 test("refusals take the shape of the API that was called, with the notice first", () => {

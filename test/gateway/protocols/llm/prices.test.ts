@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { PriceBook } from "../../../../gateway/protocols/llm/prices.ts";
 import { ratesFor, tokenCost } from "../../../../gateway/protocols/llm/rates.ts";
 import { Usage } from "../../../../gateway/protocols/llm/usage.ts";
-import { answer, chat, messages, priced, protocolOf, upstreamOf } from "./support.ts";
+import { answer, chat, messages, priced, upstreamOf } from "./support.ts";
 
 const providers = await waitForUpdate();
 const listed = providers.flatMap(({ id, models }) => models.map((model) => ({ provider: id, model })));
@@ -130,7 +130,6 @@ test("the provider is the one named, else the one at that address, else the prot
   assert.equal(chat({ model }).estimate.nanodollars, undefined);
   assert.ok(chat({ model }, { origin: "https://api.groq.com", basePath: "/openai" }).estimate.nanodollars > 0);
   assert.ok(chat({ model }, { provider: "groq" }).estimate.nanodollars > 0);
-  assert.throws(() => protocolOf("openai", { provider: "nimbus" }), /app\.yaml:3:5: .*"nimbus"/);
 });
 
 test("an operator's price covers cache reads, writes and one-hour writes", () => {

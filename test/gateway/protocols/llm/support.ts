@@ -5,7 +5,7 @@ const factories = { openai, anthropic, gemini };
 
 export function upstreamOf(protocol, settings = {}) {
   const at = { file: "app.yaml", line: 3, column: 5 };
-  return { name: "llm", origin: "http://127.0.0.1:9", basePath: "", protocol, prices: [], at, ...settings };
+  return { name: "llm", origin: "http://127.0.0.1:9", basePath: "", protocol, prices: [], tools: [], at, ...settings };
 }
 
 export function protocolOf(name, settings) {
@@ -51,9 +51,11 @@ export function follow(dialogue, chunks, { mediaType = "text/event-stream", stat
   dialogue.outgoing(undefined);
   const reader = dialogue.reader({ status, mediaType });
   const bytes = [chunks].flat().map((chunk) => Buffer.from(chunk));
-  const kept = [...bytes.map((chunk) => reader.push(chunk)), complete ? reader.flush(undefined) : undefined];
-  const passed = Buffer.concat(reader.filters ? kept.filter(Boolean) : bytes);
-  return { charge: reader.charge(complete), error: reader.error, passed, filters: reader.filters };
+  const kept = bytes.map((chunk) => reader.push(chunk));
+  const { error, filters } = reader;
+  const charge = reader.charge(complete);
+  if (complete) kept.push(reader.flush(undefined));
+  return { charge, error, filters, passed: Buffer.concat(filters ? kept.filter(Boolean) : bytes) };
 }
 
 export function answer(dialogue, reply, options) {
