@@ -46,8 +46,8 @@ function curvePlot() {
 function readCurve({ cursor }) {
   const spread = shown.fleet?.spread;
   const point = spread?.curve[cursor.idx ?? -1];
-  let text = "Spend by share of sessions, biggest first. The dashes are an even spread.";
-  if (!spread?.total) text = "The curve appears once sessions have spent something.";
+  let text = "Share of spend by share of sessions, biggest first";
+  if (!spread?.total) text = "The curve appears once sessions spend.";
   else if (point) text = `The top ${percent(point[0])} of sessions hold ${percent(point[1])} of the spend.`;
   byId("curve-reading").textContent = text;
 }

@@ -13,13 +13,24 @@ const fineDollars = formatter({
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const whole = formatter({ maximumFractionDigits: 0 });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const columnPercent = formatter({ style: "percent", minimumFractionDigits: 1 });
+
+/**
+ * The same decimals for a whole column: enough for two digits of its smallest sum.
+ * @param {number[]} column
+ */
+export function columnDollars(column) {
+  const smallest = Math.min(1, ...column.filter((usd) => usd > 0));
+  const minimumFractionDigits = Math.min(6, Math.max(2, 1 - Math.floor(Math.log10(smallest))));
+  return formatter({ style: "currency", currency: "USD", minimumFractionDigits });
+}
 
 /**
  * A search can cost half a cent, so small sums keep three significant digits.
  * @param {Unit} unit
  * @param {number} value
  */
-export function amount(unit, value) {
+function amount(unit, value) {
   if (unit !== "usd") return whole(value);
   return value >= 1 ? cents(value) : fineDollars(Number(value.toPrecision(3)));
 }

@@ -39,10 +39,10 @@ async function refresh() {
 function draw(overview) {
   byId("main").hidden = byId("units").hidden = false;
   input(`[name=unit][value=${overview.unit}]`).checked = true;
-  const shadow = overview.shadow ? ["Shadow mode: nothing is refused. The rules show what would have been."] : [];
+  const shadow = overview.shadow ? ["Shadow mode: the rules refuse nothing, and show what they would have done."] : [];
   showStatus("Live", [...overview.warnings, ...shadow]);
   for (const label of document.querySelectorAll("[data-scope=store]"))
-    label.textContent = overview.shared ? "all gateways" : "live sessions";
+    label.textContent = overview.shared ? "all gateways" : "";
   for (const label of document.querySelectorAll("[data-scope=gateway]"))
     label.textContent = overview.shared ? "this gateway, since it started" : "since the gateway started";
   drawFigures(overview);

@@ -1,5 +1,5 @@
 import { byId, element, meter, update } from "./dom.js";
-import { amount, amountWithUnit, percent, shortAmount, whole } from "./format.js";
+import { amountWithUnit, columnDollars, columnPercent, percent, shortAmount, whole } from "./format.js";
 
 /** @typedef {import("../gateway/admin/overview.ts").Overview} Overview */
 /** @typedef {import("../gateway/admin/sessions.ts").TopSessions["sessions"][number]} Session */
@@ -29,16 +29,12 @@ export function drawFigures({ fleet, unit, calls }) {
       Boolean(spread?.runaways),
     ),
     figure(
-      "Top 1% of sessions",
+      "Top 1% share",
       spent ? percent(spent.top1Share) : UNKNOWN,
-      spent ? `of spend; the top 10% hold ${percent(spent.top10Share)}` : "of spend",
+      spent ? `the top 10% hold ${percent(spent.top10Share)}` : "of all sessions' spend",
     ),
-    figure("Gini", spent ? spent.gini.toFixed(2) : UNKNOWN, "0 is even, 1 is all in one session"),
-    figure(
-      "Calls avoided by this gateway",
-      whole(avoided),
-      `of ${whole(all)}; ${whole(avoided - calls.refused)} still got an answer`,
-    ),
+    figure("Gini", spent ? spent.gini.toFixed(2) : UNKNOWN, "0 is even, 1 is all in one"),
+    figure("Calls avoided", whole(avoided), `of ${whole(all)} at this gateway`),
   ]);
 }
 
@@ -63,11 +59,12 @@ export function drawSessions({ fleet, unit }) {
   const table = byId("sessions");
   table.hidden = sessions.length === 0;
   for (const each of UNITS) table.classList.toggle(`no-${each}`, !sessions.some((session) => session[each] > 0));
+  const dollars = columnDollars(sessions.map(({ usd }) => usd));
   const rows = byId("session-rows");
   sessions.forEach((session, i) => {
     const row = rows.children[i] ?? rows.appendChild(element("tr", ""));
     row.className = session.runaway && !session.blocked && !session.tenant_blocked ? "alarming" : "";
-    update(row, sessionCells(session));
+    update(row, sessionCells(session, dollars));
   });
   while (rows.children.length > sessions.length) rows.lastElementChild?.remove();
 
@@ -81,8 +78,11 @@ export function drawSessions({ fleet, unit }) {
   else empty.textContent = `No live session has spent any ${unit}.`;
 }
 
-/** @param {Session} row */
-function sessionCells(row) {
+/**
+ * @param {Session} row
+ * @param {(usd: number) => string} dollars
+ */
+function sessionCells(row, dollars) {
   const { tenant, session, granted } = row;
   const grants = UNITS.filter((unit) => granted[unit] > 0).map((unit) => `+${amountWithUnit(unit, granted[unit])}`);
   let toggle = button("Block", "block", { tenant, session });
@@ -106,9 +106,9 @@ function sessionCells(row) {
     element(
       "td",
       "share",
-      element("span", "gauge", meter(row.share, row.runaway), element("span", "number", percent(row.share))),
+      element("span", "gauge", meter(row.share, row.runaway), element("span", "number", columnPercent(row.share))),
     ),
-    ...UNITS.map((unit) => element("td", `number ${unit}`, amount(unit, row[unit]))),
+    ...UNITS.map((unit) => element("td", `number ${unit}`, (unit === "usd" ? dollars : whole)(row[unit]))),
     element("td", "actions", button("Grant", "grant", { tenant, session }), toggle),
   ];
 }

@@ -35,8 +35,6 @@ export async function act(runtime: Runtime, action: OperatorAction, force: boole
   const sentences = [describe(action, wasBlocked)];
   if (event === "grant" && wasBlocked) sentences.push("The session is still blocked.");
   if (event !== "block" && session !== undefined && tenantBlocked) sentences.push("Its tenant is still blocked.");
-  if (event === "block" && runtime.policy().settings.shadow)
-    sentences.push("The gateway is in shadow mode, so it refuses nothing.");
   return { ...action, message: sentences.join(" ") };
 }
 

@@ -107,16 +107,16 @@ function amounts({ calls, tokens, usd }: Amounts): string[] {
   return [whole(calls), whole(tokens), dollars(usd)];
 }
 
-function whole(amount: number): string {
+export function whole(amount: number): string {
   return amount.toLocaleString("en-US");
 }
 
-function dollars(usd: number): string {
+export function dollars(usd: number): string {
   return formatUsd(toNanodollars(usd));
 }
 
 /** `align` has an `l` or an `r` for each column. */
-function table(align: string, rows: readonly (readonly string[])[]): string[] {
+export function table(align: string, rows: readonly (readonly string[])[]): string[] {
   const cells = rows.map((row) => row.map(printable));
   const widths = [...align].map((_, i) => cells.reduce((width, row) => Math.max(width, row[i]?.length ?? 0), 0));
   return cells.map((row) =>
@@ -127,6 +127,6 @@ function table(align: string, rows: readonly (readonly string[])[]): string[] {
   );
 }
 
-function lines(text: readonly string[]): string {
+export function lines(text: readonly string[]): string {
   return `${text.join("\n")}\n`;
 }

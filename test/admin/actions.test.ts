@@ -80,6 +80,13 @@ for (const kind of stores) {
   });
 }
 
+test("a block holds in shadow mode too", async (t) => {
+  const g = await gateway(t, { config: policyFor(await provider(t)), shadow: true });
+  await search(g, "acme", "s");
+  await api(g, "block", { tenant: "acme", session: "s" });
+  assert.equal((await search(g, "acme", "s")).status, 403);
+});
+
 test("blocks and grants outlive a restart", async (t) => {
   const options = { config: policyFor(await provider(t)), store: tempDir(t) };
   const first = await gateway(t, options);
@@ -161,7 +168,7 @@ test("each action gets a line in the audit log", async (t) => {
   assert.deepEqual(
     lines
       .filter(({ event }) => /block|grant/.test(event))
-      .map(({ event, tenant, session, usd }) => [event, tenant, session, usd]),
+      .map(({ event, details: { tenant, session, usd } }) => [event, tenant, session, usd]),
     [
       ["block", "acme", undefined, undefined],
       ["unblock", "acme", undefined, undefined],
