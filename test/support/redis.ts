@@ -24,9 +24,16 @@ async function freePort() {
   return port;
 }
 
+/** A test file that crashes runs no hooks, and must still leave no server behind. */
+const children = new Set();
+process.once("exit", () => {
+  for (const child of children) child.kill("SIGKILL");
+});
+
 /** Resolves once the server listens, or with no `child` if another process took its port first. */
 async function launch(program, args) {
   const child = spawn(program, args, { stdio: ["ignore", "pipe", "inherit"] });
+  children.add(child);
   const exited = once(child, "exit");
   let log = "";
   const listening = new Promise((resolve) => {
