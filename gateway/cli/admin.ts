@@ -104,7 +104,7 @@ async function act(self: Command, event: string, details: object): Promise<void>
 }
 
 async function report({ month, csv }: { month?: string; csv?: boolean }, self: Command): Promise<void> {
-  const request = { path: "report", query: month === undefined ? {} : { month } };
+  const request: AdminRequest = { path: "report", query: month === undefined ? {} : { month } };
   const result = await show<Report>(self, request, (formats) => (csv ? formats.reportCsv : formats.report));
   if (!result.complete)
     process.stderr.write(`Daily totals are kept for 400 days, so some or all of ${result.month} is gone.\n`);
