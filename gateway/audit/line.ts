@@ -2,6 +2,7 @@
 
 import type { Caller } from "../../policies/call.ts";
 import type { ToolEnd } from "../../policies/scope.ts";
+import { toolKey } from "../../policies/tools.ts";
 import { type Charge, type Estimate, toUsd } from "../../policies/usage.ts";
 import type { Outcome } from "../outcome.ts";
 import type { Redactor } from "./redact.ts";
@@ -14,16 +15,22 @@ export function eventMembers(name: string, details: object, nowMs: number, json:
 export function callMembers(outcome: Outcome, json: Redactor): string {
   const { call } = outcome;
   json.beginLine();
-  // First, so that the credentials among them are known when the rest is written.
+  const cacheKey = outcome.kind === "cached" ? agentCacheKey(outcome, json) : "";
+  // Early, so that the credentials among them are known when the rest is written.
   const params = json.object(call.params());
   let line = `"time":"${isoTime(outcome.decidedAtMs)}","event":"call","outcome":"${outcome.kind}"`;
   line += `${who(call.caller, json)},"upstream":${json.text(call.upstream)},"tool":${json.text(outcome.tool)}`;
-  if (call.tool !== outcome.tool) line += `,"called_as":${json.text(call.tool)}`;
   if (call.model !== "") line += `,"model":${json.text(call.model)}`;
   if (outcome.credentialName !== undefined) line += `,"credential":${json.text(outcome.credentialName)}`;
   line += `,"status":${outcome.status}${usage(outcome.charge)}${estimate(call.estimate, outcome.charge, json)}`;
-  line += `${decision(outcome, json)},"fingerprint":${JSON.stringify(call.fingerprint())},"params":${params}`;
+  line += `${decision(outcome, json)}${cacheKey},"fingerprint":${JSON.stringify(call.fingerprint())},"params":${params}`;
   return outcome.auditFields === undefined ? line : `${line},"fields":${json.object(outcome.auditFields)}`;
+}
+
+/** The `key` of the built-in `cache.set` is no credential, whatever its name suggests, and replay needs it. */
+function agentCacheKey({ tool, call }: Outcome, json: Redactor): string {
+  const { key } = call.params();
+  return typeof key === "string" && toolKey(tool) === "cache_set" ? `,"cache_key":${json.text(key)}` : "";
 }
 
 function who(caller: Caller, json: Redactor): string {
@@ -61,15 +68,20 @@ function estimate(expected: Estimate, charge: Charge, json: Redactor): string {
 
 function decision(outcome: Outcome, json: Redactor): string {
   const { refusal, end, fired } = outcome;
-  let line = `,"seq":[${outcome.decidedSeq},${outcome.settledSeq}]`;
-  if (outcome.waitedMs > 0) line += `,"waited_ms":${Math.round(outcome.waitedMs)}`;
+  let line = `,"seq":[${outcome.decidedSeq},${outcome.settledSeq}${outcome.hookedSeq ? `,${outcome.hookedSeq}` : ""}]`;
+  if (outcome.fallbackFor) line += `,"fallback_for":${outcome.fallbackFor}`;
+  if (outcome.waitedMs > 0) line += `,"waited_ms":${Math.floor(outcome.waitedMs)}`;
   if (outcome.settledSeq > 0) line += `,"settled_ms":${outcome.settledAtMs - outcome.decidedAtMs}`;
   if (refusal) {
     line += `,"refusal":{"rule":${json.text(refusal.rule)},"status":${json.text(refusal.status)}`;
-    line += `,"message":${json.text(refusal.message)}}`;
+    const limit = outcome.limits.find(({ id }) => id === refusal.rule);
+    line += `,"message":${json.text(refusal.message)}${limit ? `,"max":${limit.max}` : ""}}`;
   }
   if (end) line += reply(end, json);
   if (outcome.unsent) line += ',"unsent":true';
+  if (outcome.abandoned) line += ',"abandoned":true';
+  if (outcome.uncacheable) line += ',"uncacheable":true';
+  if (outcome.pauseMs) line += `,"pause_ms":${outcome.pauseMs}`;
   if (outcome.outgrewHold) line += ',"outgrew_hold":true';
   if (fired.length === 0) return line;
   const firings = fired.map(
@@ -79,7 +91,7 @@ function decision(outcome: Outcome, json: Redactor): string {
 }
 
 function reply({ httpStatus, durationMs, error }: ToolEnd, json: Redactor): string {
-  let line = `,"reply":{"status":${httpStatus},"ms":${durationMs}`;
+  let line = `,"reply":{"status":${httpStatus},"ms":${Math.round(durationMs)}`;
   if (error) line += `,"error":${json.text(error.message)}`;
   if (error?.type) line += `,"error_type":"${error.type}"`;
   return `${line}}`;

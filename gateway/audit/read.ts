@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { MAX_LINE_BYTES } from "./chain.ts";
+import { type Head, MAX_LINE_BYTES, readHeader } from "./chain.ts";
 
 export interface Lines {
   /** The number in its file of the first of them, from 1. */
@@ -46,6 +46,15 @@ async function* readText(file: string): AsyncGenerator<string> {
     yield* stream.setEncoding("utf8");
   } catch (error) {
     throw new Error(`cannot read ${file}: ${(error as Error).message}`, { cause: error });
+  }
+}
+
+/** `readHeader`, with the place in its error. */
+export function headerAt(file: string, at: number, line: string): Head | undefined {
+  try {
+    return readHeader(line);
+  } catch (error) {
+    throw new BadLine(file, at, (error as Error).message);
   }
 }
 

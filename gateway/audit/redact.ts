@@ -19,6 +19,7 @@ const MIN_CREDENTIAL_CHARS = 6;
 const NOT_PLAIN = String.raw`[^ !#$&-*,-<>-\[\]-~]`;
 const LINE_BREAKS = /[\u007f-\u009f\u2028\u2029]/g;
 const QUERY_PARAM = /([?&][\w.-]+=)[^&#\s]+/g;
+const PERCENT_ESCAPES = /(?:%[0-9a-f]{2})+/gi;
 const BACKSLASH_ESCAPE = /\\+(?:u([0-9a-f]{4})|(["/]))/gi;
 
 export class Redactor {
@@ -142,10 +143,12 @@ export class Redactor {
 }
 
 function decode(text: string): string {
-  return percentDecode(text).replace(
-    BACKSLASH_ESCAPE,
-    (_, hex: string | undefined, char: string | undefined) => char ?? String.fromCharCode(Number(`0x${hex}`)),
-  );
+  return text
+    .replace(PERCENT_ESCAPES, (run) => percentDecode(run))
+    .replace(
+      BACKSLASH_ESCAPE,
+      (_, hex: string | undefined, char: string | undefined) => char ?? String.fromCharCode(Number(`0x${hex}`)),
+    );
 }
 
 function escapeUnit(char: string): string {

@@ -1,5 +1,5 @@
-import { type Head, hashAfter, readHeader, readLink } from "./chain.ts";
-import { BadLine, isTorn, NOT_A_LOG, readLines } from "./read.ts";
+import { type Head, hashAfter, readLink } from "./chain.ts";
+import { BadLine, headerAt, isTorn, NOT_A_LOG, readLines } from "./read.ts";
 
 /** An unbroken run of lines. */
 export interface Stretch {
@@ -59,7 +59,7 @@ class FileChecker {
   }
 
   check(line: string, at: number, unterminated: boolean): void {
-    const header = readHeader(line);
+    const header = headerAt(this.#file, at, line);
     const link = readLink(line);
     if (!link) {
       if (!(unterminated && isTorn(line)))
