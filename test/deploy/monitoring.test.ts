@@ -94,11 +94,13 @@ test(
       query(withVariables(panels.find((each) => each.title === title).targets[0].expr, chosen));
     const figure = async (title, chosen) => (await panel(title, chosen))[0].value;
 
-    // A model's series begin with its first call, and a rate needs to see them grow.
+    // A model's and a session's series begin with their first call, and a rate needs to see them grow.
+    for (const g of [a, b]) await search(g, "acme", "loop");
     for (const g of [a, b]) await chat(g, "zeta", "writer");
     await until(async () => (await one("sum(spendgate_tokens_total)")) === 240);
+    await until(async () => (await one("count(spendgate_top_session_spend{unit='calls'})")) === 4);
     for (const g of [a, b]) await chat(g, "zeta", "writer");
-    await Promise.all([a, b].map((g) => searches(7, g, "acme", "loop")));
+    await Promise.all([a, b].map((g) => searches(6, g, "acme", "loop")));
     await search(a, "acme", "loop", "never-asked");
     await Promise.all(Array.from({ length: 16 }, (_, i) => search(i % 2 ? a : b, "zeta", `calm-${i}`)));
     await until(
