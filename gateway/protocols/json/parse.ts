@@ -33,17 +33,17 @@ export function parseJson(body: Buffer): unknown {
   const text = decode(body);
   if (text.includes("\ufffd") && !isUtf8(body)) throw malformed("it is not UTF-8");
   const value = parseBounded(text);
-  const census = { keys: 0, rounded: false };
+  const census = { keys: 0, misread: false };
   survey(value, 0, census);
-  if (census.keys !== countKeyEnds(text)) rejectRepeatedKey(text);
-  return census.rounded ? JSON.parse(quoteLongIntegers(text)) : value;
+  if (census.misread || census.keys !== countKeyEnds(text)) rejectRepeatedKey(text);
+  return census.misread ? JSON.parse(respell(text)) : value;
 }
 
 /** Parses a reply, as its client would. Undefined if it is malformed or past the bounds. */
 export function readJson(body: Buffer): unknown {
   try {
     const value = parseBounded(decode(body));
-    survey(value, 0, { keys: 0, rounded: false });
+    survey(value, 0, { keys: 0, misread: false });
     return value;
   } catch {
     return undefined;
@@ -113,8 +113,12 @@ function checkBounds(text: string): void {
   }
 }
 
-function survey(value: unknown, depth: number, census: { keys: number; rounded: boolean }): void {
-  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) census.rounded = true;
+/**
+ * JSON.parse may have misread a long integer, or a key that came out with a backslash: in Node 26 it can take an
+ * escaped key for the start of its own spelling, if it has met that as a key before. A caller could so hide any key.
+ */
+function survey(value: unknown, depth: number, census: { keys: number; misread: boolean }): void {
+  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) census.misread = true;
   if (typeof value !== "object" || value === null) return;
   if (depth === MAX_JSON_DEPTH) throw tooDeep();
   if (Array.isArray(value)) {
@@ -123,6 +127,7 @@ function survey(value: unknown, depth: number, census: { keys: number; rounded: 
   }
   for (const key in value) {
     census.keys++;
+    if (key.includes("\\")) census.misread = true;
     survey((value as JsonObject)[key], depth + 1, census);
   }
 }
@@ -162,18 +167,22 @@ function rejectRepeatedKey(text: string): void {
   }
 }
 
-function quoteLongIntegers(text: string): string {
+/** The same JSON with long integers in quotes, and with no escape that a string doesn't need. */
+function respell(text: string): string {
   const token = /"|-?\d[\d.eE+-]*/g;
   const pieces: string[] = [];
   let copied = 0;
   for (let match = token.exec(text); match; match = token.exec(text)) {
-    const [written] = match;
-    if (written === '"') token.lastIndex = stringEnd(text, match.index);
-    else if (/^-?\d{16,}$/.test(written) && !Number.isSafeInteger(Number(written))) {
-      pieces.push(text.slice(copied, match.index), written);
-      copied = token.lastIndex;
-    }
+    if (match[0] === '"') token.lastIndex = stringEnd(text, match.index);
+    const plain = plainSpelling(text.slice(match.index, token.lastIndex));
+    if (plain === undefined) continue;
+    pieces.push(text.slice(copied, match.index), plain);
+    copied = token.lastIndex;
   }
-  pieces.push(text.slice(copied));
-  return pieces.join('"');
+  return pieces.join("") + text.slice(copied);
+}
+
+function plainSpelling(token: string): string | undefined {
+  if (token.includes("\\")) return JSON.stringify(JSON.parse(token));
+  return /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : undefined;
 }

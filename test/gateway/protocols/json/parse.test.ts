@@ -96,3 +96,10 @@ test("a member is read only when no other key could stand for it", () => {
   assert.throws(() => member({ model: "a", MODEL: "b" }, "model"), /"MODEL" could be read as "model"/);
   assert.throws(() => member({ "max_to\u212aen\u017f": 9 }, "max_tokens"), Failure);
 });
+
+test("an escaped key is read rightly after a body that had its spelling as a key", () => {
+  const primed = [parse('{"first":1,"\\\\u006d":1}'), parse('{"method":1,"\\\\u006d":1}')];
+  assert.deepEqual(parse('{"first":1,"\\u006dethod":2}'), { first: 1, method: 2 });
+  assert.throws(() => parse('{"method":1,"\\u006dethod":2}'), /repeats the key "method"/);
+  assert.deepEqual(Object.keys(primed[0]), ["first", "\\u006d"]);
+});
