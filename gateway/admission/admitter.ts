@@ -1,4 +1,5 @@
 import type { Call } from "../../policies/call.ts";
+import type { CallScope } from "../../policies/engine/call-scope.ts";
 import {
   type Decision,
   decide,
@@ -19,6 +20,7 @@ import type { LeaseId } from "../../policies/txn.ts";
 import type { Log } from "../log.ts";
 import { digest } from "../proxy/credentials.ts";
 import { type Store, StoreUnavailable } from "../stores/store.ts";
+import { writeHookLogs } from "./hook-logs.ts";
 import { KeyedLock } from "./keyed-lock.ts";
 
 /** The rule that a refusal names when the store can't be reached. */
@@ -92,7 +94,7 @@ export class Admitter {
             const early = runHooks(plan.earlyEndHooks, scope, effects);
             if (early !== undefined) await early;
           }
-          this.#writeLogs(call, effects);
+          this.#writeLogs(scope, effects);
           return { decision, lease: commit.lease, hasMail, seq };
         }
         if (commit.reason === "full") return this.turnAway(call, plan, SESSIONS_FULL);
@@ -170,7 +172,7 @@ export class Admitter {
       late.writeInto(draft);
       if (draft.rows.length > 0 && !(await this.#store.commit(draft)).ok) continue;
       if (draft.rows.length > 0) effects.hookedSeq = ++this.#seq;
-      this.#writeLogs(scope.call, late);
+      this.#writeLogs(scope, late);
       effects.fired.push(...late.fired);
       effects.messages.push(...late.messages);
       effects.appended = late.appended;
@@ -179,10 +181,7 @@ export class Admitter {
     }
   }
 
-  #writeLogs({ caller, tool }: Call, { logs }: Effects): void {
-    if (logs === undefined) return;
-    for (const { rule, level, message } of logs) {
-      this.#log[level]({ hook: rule, tenant: caller.tenant, session: caller.session, tool }, message);
-    }
+  #writeLogs(scope: CallScope, { logs }: Effects): void {
+    if (logs !== undefined) writeHookLogs(this.#log, scope, logs);
   }
 }

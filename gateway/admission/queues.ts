@@ -1,6 +1,6 @@
 import type { Call } from "../../policies/call.ts";
 import type { Obstacle, Turn } from "../../policies/engine/limits.ts";
-import type { Plan } from "../../policies/engine/plan.ts";
+import type { Plan, Plans } from "../../policies/engine/plan.ts";
 import type { Ticket } from "../../policies/engine/ticket.ts";
 import type { RuntimeState } from "../runtime.ts";
 import type { Store } from "../stores/store.ts";
@@ -18,6 +18,7 @@ export class Queues implements Room {
   /** By tenant, oldest first. */
   readonly #waiters = new Map<string, Set<Waiter>>();
   #size = 0;
+  #reloaded: Plans | undefined;
 
   constructor(store: Store, admitter: Admitter) {
     this.#store = store;
@@ -39,6 +40,19 @@ export class Queues implements Room {
     if (this.#lanes.size === 0) return;
     this.#wake(scope.session.key);
     for (const { meter, row } of entries) if (meter.limit.unit !== "calls") this.#wake(meter.lane(row.key));
+  }
+
+  /** Waiting calls are tried again, under the new policy: a cap that it lowers holds for them too. */
+  reload(plans: Plans): void {
+    this.#reloaded = plans;
+    for (const key of this.#lanes.keys()) this.#wake(key);
+  }
+
+  current(plan: Plan): Plan {
+    const plans = this.#reloaded;
+    if (plans === undefined || plans.policy === plan.policy) return plan;
+    const upstream = plans.policy.upstreams.find(({ name }) => name === plan.upstream.name);
+    return upstream === undefined ? plan : plans.for(upstream, plan.name);
   }
 
   /** Ends every wait now. */

@@ -25,6 +25,8 @@ export interface Waiting {
 /** What a waiting call needs of the queues. */
 export interface Room {
   readonly admitter: Admitter;
+  /** The plan for the same tool under the policy now in force. */
+  current(plan: Plan): Plan;
   isBusy(lane: string): boolean;
   lane(key: string, first: Queued): Lane;
   forget(waiter: Waiter): void;
@@ -43,7 +45,7 @@ export class Waiter implements Waiting, Queued, Turn {
   waitedMs = 0;
   readonly #queues: Room;
   readonly #call: Call;
-  readonly #plan: Plan;
+  #plan: Plan;
   /** Lanes that have given this call its turn. It doesn't queue there again unless their limit really blocks it. */
   readonly #led = new Set<string>();
   #resolve!: (verdict: FinalVerdict | undefined) => void;
@@ -159,6 +161,7 @@ export class Waiter implements Waiting, Queued, Turn {
     const elapsedMs = performance.now() - this.sinceMs;
     this.waitedMs = Math.max(elapsedMs, this.#expiredAtMs);
     try {
+      this.#plan = this.#queues.current(this.#plan);
       const verdict = await this.#queues.admitter.attempt(this.#call, this.#plan, this);
       if (verdict.decision.type === "wait") return verdict;
       if (this.waitedMs === Infinity) this.waitedMs = elapsedMs;
