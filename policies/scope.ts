@@ -31,6 +31,9 @@ export interface ToolEnd {
   readonly result: unknown;
 }
 
+/** The lists in params that a repeated key made. The upstream may heed any one of their values. */
+export const repeatedValues = new WeakSet<readonly unknown[]>();
+
 export interface Scope {
   readonly tenantId: string;
   readonly sessionId: string;

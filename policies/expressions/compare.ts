@@ -3,6 +3,8 @@
  * let the way a request is spelt decide whether a gate applies.
  */
 
+import { repeatedValues } from "../scope.ts";
+
 export type Compare = (left: unknown, right: unknown) => boolean;
 
 export const comparisons = {
@@ -73,7 +75,10 @@ function order(left: unknown, right: unknown): number {
 }
 
 function contains(whole: unknown, part: unknown): boolean {
-  if (Array.isArray(whole)) return whole.some((item) => equal(item, part));
+  if (Array.isArray(whole)) {
+    const holds = repeatedValues.has(whole) ? contains : equal;
+    return whole.some((item) => holds(item, part));
+  }
   if (isMissing(whole) || isMissing(part) || isObject(part)) return false;
   if (typeof whole === "string") return whole.includes(String(part));
   return isObject(whole) ? Object.hasOwn(whole, String(part)) : equal(whole, part);

@@ -1,5 +1,6 @@
 /** Query strings, and form bodies, which share their syntax. Text here is latin1: one character for each byte. */
 
+import { repeatedValues } from "../../../policies/scope.ts";
 import { MAX_FORM_FIELDS } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
 import type { Params } from "../protocol.ts";
@@ -18,7 +19,12 @@ export function emptyFields(): Fields {
 export function addField(fields: Fields, name: string, value: string): void {
   const earlier = fields[name];
   if (Array.isArray(earlier)) earlier.push(value);
-  else fields[name] = earlier === undefined ? value : [earlier, value];
+  else if (earlier === undefined) fields[name] = value;
+  else {
+    const values = [earlier, value];
+    repeatedValues.add(values);
+    fields[name] = values;
+  }
 }
 
 /** Node's own parsers build a value piece by piece, and run out of memory on a large form full of spaces. */
