@@ -70,7 +70,7 @@ function decision(outcome: Outcome, json: Redactor): string {
   const { refusal, end, fired } = outcome;
   let line = `,"seq":[${outcome.decidedSeq},${outcome.settledSeq}${outcome.hookedSeq ? `,${outcome.hookedSeq}` : ""}]`;
   if (outcome.fallbackFor) line += `,"fallback_for":${outcome.fallbackFor}`;
-  if (outcome.waitedMs > 0) line += `,"waited_ms":${Math.floor(outcome.waitedMs)}`;
+  if (outcome.waitedMs > 0) line += `,"waited_ms":${Math.ceil(outcome.waitedMs)}`;
   if (outcome.settledSeq > 0) line += `,"settled_ms":${outcome.settledAtMs - outcome.decidedAtMs}`;
   if (refusal) {
     line += `,"refusal":{"rule":${json.text(refusal.rule)},"status":${json.text(refusal.status)}`;

@@ -16,7 +16,7 @@ export interface AuditLog {
   event(name: string, details: Readonly<Record<string, unknown>>): void;
   /** For SIGHUP: starts the next file now, if this one was rotated. Any other line would do so too. */
   reopen(): void;
-  health(): { up: boolean; droppedLines: number };
+  health(): { up: boolean; droppedLines: number; waitingLines: number };
   close(): Promise<void>;
 }
 
@@ -70,7 +70,7 @@ export async function openAuditLog(target: string, options: AuditOptions): Promi
     call,
     event,
     reopen: () => event("reopen", {}),
-    health: () => ({ up: queue.up, droppedLines: queue.droppedLines }),
+    health: () => ({ up: queue.up, droppedLines: queue.droppedLines, waitingLines: queue.waitingLines }),
     close: () => (closed ??= close()),
   };
 }

@@ -36,6 +36,10 @@ export class LineQueue {
     this.#droppedMembers = droppedMembers;
   }
 
+  get waitingLines(): number {
+    return this.#lines.length;
+  }
+
   get up(): boolean {
     return !this.#failing && this.#untold === 0 && this.#nowMs() - this.#writingSinceMs < SLOW_WRITE_MS;
   }

@@ -107,13 +107,17 @@ test("replay agrees on caps, windows, loops, fallback hits, blocks and grants", 
   });
   await inParallel([...traffic(400, 10).entries()], 16, async ([i, { session, query, gapMs }]) => {
     g.time.nowMs += gapMs;
-    if (i === 100 || i === 150) await g.admin(i === 100 ? "block" : "unblock", { tenant: "default", session: "s1" });
+    if (i === 100) {
+      await g.admin("block", { tenant: "default", session: "s1", force: true });
+      assert.equal(await g.send("/api/search?q=0", "s1"), 403);
+      await g.admin("unblock", { tenant: "default", session: "s1" });
+    }
     if (i === 330) await g.admin("grant", { tenant: "default", session: "s2", calls: 3 });
     await g.send(`/api/search?q=${session < 3 ? query % 2 : query + (i % 9)}`, `s${session}`);
   });
   const report = await g.replayed();
-  assert.deepEqual(refusers(report), ["cap", "loop", "operator_block", "rate"]);
-  assert.ok(report.outcomes.fallback > 0 && report.outcomes.refused > 0 && report.calls === 400);
+  assert.deepEqual(refusers(report), ["cap", "loop", "rate"]);
+  assert.ok(report.outcomes.fallback > 0 && report.outcomes.refused > 0 && report.calls === 401);
 });
 
 test("replay agrees on holds, waits and slots", async (t) => {
@@ -143,9 +147,14 @@ test("replay agrees on a quota's queue", async (t) => {
   const { url } = await unevenUpstream(t);
   const quota = { calls: 20, window: "200ms", max_wait: "150ms" };
   const g = await audited(t, {
-    clock: undefined,
     config: { gateway: { upstreams: { api: { url, tools: search(), quota } } } },
   });
+  // The queue's timers are real ones. The clock follows them, but stands still between a decision and its commit.
+  const originMs = START_MS - performance.now();
+  const ticking = setInterval(() => {
+    g.time.nowMs = originMs + performance.now();
+  }, 1);
+  t.after(() => clearInterval(ticking));
   await inParallel(traffic(150), 30, ({ session, query }) => g.send(`/api/search?q=${query}`, `s${session}`));
   assert.equal((await g.replayed()).calls, 150);
 });
@@ -173,11 +182,15 @@ test("replay agrees on fresh repeats and a fallback tool", async (t) => {
 
 test("replay agrees on the circuit breaker pattern", needsCorpus, async (t) => {
   const { url } = await unevenUpstream(t, ({ n }, res) => sendJson(res, {}, n % 40 < 20 ? 200 : 503));
-  const g = await audited(t, { files: [corpus("digitorn/circuit-breaker.yaml")], upstream: url, tool: "web.search" });
-  await inParallel(traffic(500, 2), 24, async ({ session, query, gapMs }) => {
-    g.time.nowMs += gapMs * 10;
-    await g.send(`/search?query=${query}`, `s${session}`);
-  });
+  const g = await audited(t, { files: [corpus("digitorn/circuit-breaker.yaml")], upstream: url, tool: "web.fetch" });
+  const requests = traffic(600, 2);
+  while (requests.length > 0) {
+    await inParallel(requests.splice(0, 100), 24, ({ session, query }) =>
+      g.send(`/search?query=${query}`, `s${session}`),
+    );
+    await until(() => g.runtime.state().inFlight === 0);
+    g.time.nowMs += 40_000;
+  }
   const { outcomes } = await g.replayed();
   assert.ok(outcomes.fallback + outcomes.refused > 0 && outcomes.forwarded > 60, JSON.stringify(outcomes));
 });

@@ -55,9 +55,10 @@ test("a tighter cap names the sessions it would have stopped, and what that save
 });
 
 test("calls that were refused when recorded are priced by estimate, and marked", async (t) => {
-  const call = { estimate: { tokens: 700, nanodollars: 30_000_000, metered: true }, tool: "api.chat" };
-  const config = candidate(cap(5), { upstream: { protocol: "openai" } });
-  const report = await replay(t, [outcome(1), refused(2, { call, tool: "api.chat" })], config);
+  const call = { estimate: { tokens: 700, nanodollars: 30_000_000, metered: true }, upstream: "llm" };
+  const config = candidate(cap(5));
+  config.gateway.upstreams.llm = { url: "http://127.0.0.1:9", protocol: "openai" };
+  const report = await replay(t, [outcome(1), refused(2, { call, tool: "llm.chat" })], config);
   assert.deepEqual([report.outcomes.forwarded, report.spend_usd, report.tokens], [2, 0.035, 700]);
   assert.deepEqual(report.estimated, { calls: 1, spend_usd: 0.03 });
 });
@@ -69,7 +70,7 @@ test("the candidate's price for a call replaces the recorded one", async (t) => 
 });
 
 test("windows run on the log's clock", async (t) => {
-  const calls = [0, 1, 2, 3700, 3701].map((s, i) => {
+  const calls = [0, 1, 2, 4000, 4001].map((s, i) => {
     const atMs = START_MS + s * 1000;
     return outcome(i + 1, { decidedAtMs: atMs, settledAtMs: atMs });
   });
@@ -130,7 +131,7 @@ test("counts go on across a restart, and a crash's gap is noted", async (t) => {
   await writeLog(file, outcomes(2));
   const report = await replay(t, file, candidate(cap(3)));
   assert.deepEqual([report.outcomes.forwarded, report.outcomes.refused], [3, 1]);
-  assert.match(report.notes.join("\n"), /not clean: 1[^]*not in the log/);
+  assert.match(report.notes.join(), /not clean: 1.*not in the log/);
 });
 
 test("an operator's grant applies at its place, whenever its line was written", async (t) => {

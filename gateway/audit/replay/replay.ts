@@ -9,6 +9,7 @@ import { Caveats } from "./caveats.ts";
 import { Sequencer } from "./order.ts";
 import { type Hop, Play } from "./play.ts";
 import { type CallLine, parseRecorded, type Recorded } from "./recorded.ts";
+import { Replies } from "./replies.ts";
 import { Simulation } from "./simulation.ts";
 import { type Report, Tally } from "./tally.ts";
 import { Timeline } from "./timeline.ts";
@@ -42,6 +43,7 @@ class Replay {
   readonly #store: Store;
   readonly #timeline: Timeline;
   readonly #candidate: Candidate;
+  readonly #replies: Replies;
   readonly #simulation: Simulation;
   readonly #tally = new Tally();
   readonly #caveats = new Caveats();
@@ -54,7 +56,8 @@ class Replay {
     this.#store = store;
     this.#timeline = timeline;
     this.#candidate = new Candidate(policy);
-    this.#simulation = new Simulation(this.#candidate, store, timeline, this.#tally);
+    this.#replies = new Replies(store);
+    this.#simulation = new Simulation(this.#candidate, store, this.#replies, timeline, this.#tally);
   }
 
   async run(file: string): Promise<Report> {
@@ -87,6 +90,7 @@ class Replay {
     }
     this.#tally.recorded(line, atMs);
     this.#caveats.sawCall();
+    this.#replies.saw(line);
     this.#steps.push({ seq: decided, atMs, type: "decide", subject });
     if (settled) this.#steps.push({ seq: settled, atMs: endMs, type: "settle", subject });
     if (hooked) this.#steps.push({ seq: hooked, atMs: endMs, type: "hooks", subject });

@@ -3,9 +3,12 @@ import { agentShelfOf, cacheKeyOf, shelfOf, textKey } from "../../cache/keys.ts"
 import type { CachedReply } from "../../cache/reply-cache.ts";
 import type { Store } from "../../stores/store.ts";
 import type { Play } from "./play.ts";
+import type { CallLine } from "./recorded.ts";
 
 type Keys = readonly (Template | undefined)[];
 
+/** A reply enters the cache within this long of its call's settlement, and nothing records exactly when. */
+const CACHING_RACE_MS = 100;
 const NO_HEADERS: readonly string[] = [];
 const NO_BODY = Buffer.alloc(0);
 
@@ -15,8 +18,16 @@ export class Replies {
   /** Admitted calls whose replies will be kept. */
   readonly #expected = new Set<Play>();
 
+  /** Rules whose refusals the recording gateway is seen to answer from its cache. */
+  readonly #rulesWithFallback = new Set<string | undefined>();
+
   constructor(store: Store) {
     this.#store = store;
+  }
+
+  /** Takes each line as it is read. */
+  saw({ outcome, refusal }: CallLine): void {
+    if (outcome === "fallback") this.#rulesWithFallback.add(refusal?.rule);
   }
 
   admitted(play: Play): void {
@@ -52,14 +63,17 @@ export class Replies {
       if (reply === undefined && rendered !== undefined && plan.policy.cacheTools)
         reply = await this.#store.replies.get(agentShelfOf(call.caller), textKey(rendered));
       const nowMs = this.#store.nowMs();
-      if (reply !== undefined && nowMs - reply.storedAtMs < maxAgeMs) return reply.storedAtMs;
+      const ageMs = reply === undefined ? Infinity : nowMs - reply.storedAtMs;
+      // Where a call and the reply that it needs raced, the log says which won.
+      const wasMiss = line.outcome === "refused" && this.#rulesWithFallback.has(line.refusal?.rule);
+      if (ageMs < maxAgeMs && !(wasMiss && ageMs < CACHING_RACE_MS)) return reply?.storedAtMs;
       const wasHit = line.outcome === "cached" || line.outcome === "fallback";
       if (wasHit && this.#isExpected(shelf, key, plan.key, template)) return nowMs;
     }
     return undefined;
   }
 
-  /** A reply is cached just before its call's settlement takes its place, so a recorded hit can fall in between. */
+  /** Whether a call in flight will bring this entry. */
   #isExpected(shelf: string, key: string, toolKey: string, template: Template | undefined): boolean {
     for (const { call, plan, line } of this.#expected) {
       if (plan.key !== toolKey || line.reply === undefined || shelfOf(call.caller, plan) !== shelf) continue;

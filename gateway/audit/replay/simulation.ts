@@ -12,7 +12,7 @@ import { isCacheTool } from "../../proxy/open.ts";
 import type { Store } from "../../stores/store.ts";
 import { type Candidate, endingOf } from "./calls.ts";
 import { type Admitted, Play } from "./play.ts";
-import { Replies } from "./replies.ts";
+import type { Replies } from "./replies.ts";
 import type { Tally } from "./tally.ts";
 import type { Timeline } from "./timeline.ts";
 import { Waiting } from "./waiting.ts";
@@ -33,12 +33,12 @@ export class Simulation {
   /** How long each tool's latest call took, for calls that never went when recorded. */
   readonly #durationsMs = new WeakMap<Plan, number>();
 
-  constructor(candidate: Candidate, store: Store, timeline: Timeline, tally: Tally) {
+  constructor(candidate: Candidate, store: Store, replies: Replies, timeline: Timeline, tally: Tally) {
     this.#candidate = candidate;
     this.#timeline = timeline;
     this.#tally = tally;
     this.#admitter = new Admitter(store, silentLog);
-    this.#replies = new Replies(store);
+    this.#replies = replies;
     this.#waiting = new Waiting(timeline, (play, lane) => this.#retry(play, lane));
   }
 
@@ -78,7 +78,7 @@ export class Simulation {
       line.waited_ms !== undefined &&
       plan.meters.some(({ limit }) => limit.quota && limit.id === rule && limit.max <= max);
     return {
-      waitedMs: this.#timeline.nowMs - arrivedMs,
+      waitedMs: Math.max(0, this.#timeline.nowMs - arrivedMs),
       free: false,
       behind: (lane) => lane !== led && (outwaited || this.#waiting.isBusy(lane)),
       leads: (lane) => lane === led,

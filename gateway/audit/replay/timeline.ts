@@ -6,7 +6,10 @@ interface Timer {
   readonly run: () => Promise<void>;
 }
 
-/** The log's clock, with timers for what the log has no line for. It never goes back. */
+/**
+ * The log's clock, with timers for what the log has no line for. It may step back a little: a decision takes its
+ * place once it is safely stored, and must still be replayed at the time that it was made.
+ */
 export class Timeline {
   nowMs = 0;
   readonly #timers = new TinyQueue<Timer>([], (a, b) => a.atMs - b.atMs || a.order - b.order);
@@ -19,7 +22,7 @@ export class Timeline {
   /** Returns a promise only if there are timers to run on the way. Infinity runs them all. */
   advance(toMs: number): Promise<void> | undefined {
     if (this.#isDue(toMs)) return this.#runTimers(toMs);
-    if (toMs > this.nowMs && toMs < Infinity) this.nowMs = toMs;
+    if (toMs < Infinity) this.nowMs = toMs;
     return undefined;
   }
 
@@ -30,7 +33,7 @@ export class Timeline {
   async #runTimers(toMs: number): Promise<void> {
     while (this.#isDue(toMs)) {
       const timer = this.#timers.pop() as Timer;
-      this.nowMs = Math.max(this.nowMs, timer.atMs);
+      this.nowMs = timer.atMs;
       await timer.run();
     }
     await this.advance(toMs);
