@@ -1,7 +1,7 @@
 import TinyQueue from "tinyqueue";
 
 /** Steps kept while an earlier one is awaited. A call has two, so this is about 100,000 calls. */
-export const MAX_AWAITING_STEPS = 200_000;
+const MAX_AWAITING_STEPS = 200_000;
 
 /**
  * Lines are written as calls end, so a slow call's decision is logged after later ones. This puts one run's steps

@@ -53,6 +53,8 @@ const callLine = z.object({
   params: z.custom<Record<string, unknown>>((value) => typeof value === "object" && value !== null),
 });
 
+const compiledCallLine = z.compile(callLine);
+
 const eventLine = z.object({
   event: text,
   time: text,
@@ -88,7 +90,14 @@ export function parseRecorded(file: string, at: number, json: string): Recorded 
   }
   const atMs = typeof value?.time === "string" ? Date.parse(value.time) : Number.NaN;
   if (Number.isNaN(atMs)) throw new BadLine(file, at, NOT_A_LOG);
-  if (value?.event === "call") return { type: "call", atMs, line: parsed(callLine, value, file, at) };
+  if (value?.event === "call") {
+    // Validating makes no copy, and takes a fraction of the time. Parsing says what is wrong.
+    return {
+      type: "call",
+      atMs,
+      line: z.validate(compiledCallLine, value) ? value : parsed(callLine, value, file, at),
+    };
+  }
   headerAt(file, at, json);
   const line = parsed(eventLine, value, file, at);
   const isAction = operatorAction.shape.event.safeParse(line.event).success;

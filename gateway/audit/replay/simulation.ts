@@ -43,25 +43,30 @@ export class Simulation {
   }
 
   /** At the place where the call was decided when recorded. */
-  async decide(play: Play): Promise<void> {
-    const { line, plan, call } = play;
+  decide(play: Play): Promise<void> | undefined {
+    const { line, plan } = play;
     const rule = line.refusal?.rule;
-    if (line.fallback_for !== undefined && play.hop?.wanted === false) return this.#tally.notMade(line);
-    if (rule === STORE_UNAVAILABLE || rule === QUEUE_FULL.rule) {
+    if (line.fallback_for !== undefined && play.hop?.wanted === false) this.#tally.notMade(line);
+    else if (rule === STORE_UNAVAILABLE || rule === QUEUE_FULL.rule) {
       this.#answerOriginal(play, line.outcome, false);
-      return this.#tally.unchanged(line);
-    }
-    const mayBeFree = isCacheTool(plan) || (plan.tool?.freshForMs && !plan.policy.settings.shadow);
-    const free = mayBeFree && (isCacheTool(plan) || (await this.#isFresh(play)));
-    const verdict = await this.#admitter.attempt(call, plan, free ? FREE : this.#turn(play, undefined));
-    if (verdict.decision.type === "wait") return this.#wait(play, verdict.decision);
-    const acting = this.#act(play, verdict);
-    if (acting !== undefined) await acting;
+      this.#tally.unchanged(line);
+    } else if (plan.tool?.freshForMs && !plan.policy.settings.shadow)
+      return this.#isFresh(play).then((fresh) => this.#attempt(play, fresh));
+    else return this.#attempt(play, isCacheTool(plan));
+    return undefined;
   }
 
   /** At the place where the call was settled when recorded. */
   settle(play: Play): Promise<void> | undefined {
     return play.offScript ? undefined : this.#settle(play);
+  }
+
+  #attempt(play: Play, free: boolean): Promise<void> {
+    return this.#admitter
+      .attempt(play.call, play.plan, free ? FREE : this.#turn(play, undefined))
+      .then((verdict) =>
+        verdict.decision.type === "wait" ? this.#wait(play, verdict.decision) : this.#act(play, verdict),
+      );
   }
 
   async #isFresh(play: Play): Promise<boolean> {

@@ -2,7 +2,7 @@ import { toNanodollars, toUsd } from "../../../policies/usage.ts";
 import { type Outcome, type OutcomeKind, outcomeKinds } from "../../outcome.ts";
 import type { CallLine } from "./recorded.ts";
 
-export const MAX_STOPPED_SESSIONS = 100_000;
+const MAX_STOPPED_SESSIONS = 100_000;
 
 type Fate = OutcomeKind | "not_made";
 
