@@ -17,5 +17,7 @@ export const MAX_ID_LENGTH = 256;
 export const MAX_CACHED_REPLY_BYTES = 8 * MiB;
 export const MAX_EVENT_BYTES = 32 * MiB;
 export const MAX_BATCH_MESSAGES = 100;
+/** Requests sent on one connection and not yet answered. */
+export const MAX_PIPELINED_REQUESTS = 256;
 /** How long a caller may take over its headers, and may stall while sending a body or reading a reply. */
 export const CLIENT_STALL_MS = 60_000;

@@ -106,6 +106,7 @@ async function assemble(
   const metrics = new Metrics(runtime);
   const reloader = new Reloader(files, runtime, load, (next) => {
     pipeline.site = next;
+    pipeline.queues.reload(next.plans);
     // Calls in flight still carry the old policy's credentials.
     secrets = [...new Set([...secrets, ...next.policy.secrets])];
     store.resize(sizesOf(next.policy));

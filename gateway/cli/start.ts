@@ -16,6 +16,8 @@ async function serveExample(flags: Flags): Promise<void> {
   const { SESSION_CAP_POLICY } = await import("../demo/examples.ts");
   const { startSearchApi } = await import("../demo/search-api.ts");
   const api = await startSearchApi();
+  // The stand-in is on this machine, where no egress proxy could reach it.
+  process.env.no_proxy = "*";
   const { url, adminUrl } = await serve([SESSION_CAP_POLICY], {
     store: "memory",
     tool: "web.search",

@@ -23,6 +23,19 @@ function hostName(hostHeader: string): string {
     .replace(/^\[|\]$/g, "");
 }
 
+/** For a request with no `Origin`, such as a page makes for an image. */
+function mayBeFromPage(headers: IncomingHttpHeaders): boolean {
+  // Node's fetch sends Sec-Fetch-Mode, but only browsers send Sec-Fetch-Site. `none` is a typed address.
+  const site = headers["sec-fetch-site"];
+  if (site !== undefined) return site !== "none";
+  // Over plain HTTP they send it to loopback names only, and not to 0.0.0.0 or a private address.
+  return (
+    headers["accept-language"] !== undefined &&
+    headers["user-agent"]?.startsWith("Mozilla/") === true &&
+    !isLoopback(hostName(headers.host ?? ""))
+  );
+}
+
 /** Keeps a web page from spending through a gateway that asks its callers for no key. */
 export class BrowserGuard {
   readonly #allowedHosts: readonly string[];
@@ -43,9 +56,7 @@ export class BrowserGuard {
       }
       this.#lastGoodHost = host;
     }
-    // Node's fetch sends Sec-Fetch-Mode, but only browsers send Sec-Fetch-Site. `none` is a typed address.
-    const site = headers["sec-fetch-site"];
-    if (origin === undefined ? site !== undefined && site !== "none" : !this.#allows(origin)) {
+    if (origin === undefined ? mayBeFromPage(headers) : !this.#allows(origin)) {
       throw new Failure(
         "forbidden",
         "Web pages may not call this gateway. Give callers keys, or list the page's host under gateway.allowed_hosts.",

@@ -27,7 +27,8 @@ export class ClientConnection {
     return this.#current()?.headersSent === true;
   }
 
-  begin(res: ServerResponse): void {
+  /** Returns how many requests now await their replies. */
+  begin(res: ServerResponse): number {
     if (this.#replies.length === 1 && this.#replies[0]?.writableEnded) this.#replies[0] = res;
     else this.#replies = [...this.#replies.filter((reply) => !reply.writableEnded), res];
     // Node gives no way to break off a reply that ends with the connection, and a clean close would pass for its end.
@@ -37,6 +38,7 @@ export class ClientConnection {
         return res;
       };
     }
+    return this.#replies.length;
   }
 
   upgrade(res: ServerResponse): void {

@@ -78,21 +78,31 @@ export class Decoder {
   }
 }
 
+/** `hold` is told of each piece of output, and stops the work by throwing. */
 export async function decodeWhole(
   body: Buffer,
   coding: string | undefined,
+  hold?: (bytes: number) => void,
 ): Promise<Buffer | "unknown" | "damaged" | "too_large"> {
   if (coding === undefined) return body;
   if (!isDecodable(coding)) return "unknown";
   const chunks: Buffer[] = [];
   let bytes = 0;
+  let stopped: unknown;
   const decoder = new Decoder(coding, (chunk) => {
+    try {
+      hold?.(chunk.length);
+    } catch (error) {
+      stopped = error;
+      return false;
+    }
     chunks.push(chunk);
     bytes += chunk.length;
     return bytes <= MAX_PARSED_BYTES;
   });
   await decoder.push(body);
   const whole = await decoder.end();
+  if (stopped !== undefined) throw stopped;
   if (bytes > MAX_PARSED_BYTES) return "too_large";
   return whole ? Buffer.concat(chunks, bytes) : "damaged";
 }

@@ -2,6 +2,11 @@ import { buildConnector, Client, type Dispatcher, EnvHttpProxyAgent } from "undi
 import { MAX_HEADER_BYTES } from "../bounds.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
+/**
+ * Many servers close a socket that is idle for five seconds. undici closes it sooner, but by a timer, which can't
+ * fire while a huge body is being parsed.
+ */
+const IDLE_SOCKET_MS = 4000;
 /** undici closes an idle socket within seconds; its dispatcher is dropped after this long. */
 const IDLE_DISPATCHER_MS = 60_000;
 
@@ -30,8 +35,12 @@ export class Origin {
     this.#open = open;
   }
 
-  acquire(): Line {
-    return this.#idle.pop() ?? this.#add();
+  acquire(newSocket: boolean): Line {
+    const line = newSocket ? undefined : this.#idle.pop();
+    if (line === undefined) return this.#add();
+    if (!(Date.now() - line.idleSinceMs > IDLE_SOCKET_MS)) return line;
+    this.#drop(line);
+    return this.#add();
   }
 
   release(line: Line, reusable: boolean): void {
@@ -91,6 +100,20 @@ export class Connections {
   }
 }
 
+/** undici's proxy agent keeps only the last of a repeated header, unless it is given the values as a list. */
+class EgressAgent extends EnvHttpProxyAgent {
+  override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
+    const flat = options.headers as string[];
+    const headers: Record<string, string | string[]> = Object.create(null);
+    for (let i = 0; i < flat.length; i += 2) {
+      const [name, value] = flat.slice(i, i + 2) as [string, string];
+      const earlier = headers[name];
+      headers[name] = earlier === undefined ? value : [earlier, value].flat();
+    }
+    return super.dispatch({ ...options, headers }, handler);
+  }
+}
+
 function opener(url: string, env: Env): () => Dispatcher {
   const httpProxy = env.http_proxy || env.HTTP_PROXY || "";
   const httpsProxy = env.https_proxy || env.HTTPS_PROXY || "";
@@ -101,5 +124,5 @@ function opener(url: string, env: Env): () => Dispatcher {
     const connect = buildConnector({ timeout: CONNECT_TIMEOUT_MS });
     return () => new Client(url, { ...options, connect });
   }
-  return () => new EnvHttpProxyAgent({ ...options, httpProxy, httpsProxy, noProxy, connections: 1 });
+  return () => new EgressAgent({ ...options, httpProxy, httpsProxy, noProxy, connections: 1 });
 }

@@ -5,6 +5,7 @@ const CREDENTIAL =
   /auth(?!or(?!i[sz]))|key(?!word)|token(?!s|i[sz])|secret|cookie|signature|passw|credential|jwt|^sig$/i;
 /** These have a credential's words in their names, but change from call to call and grant nothing. */
 const HARMLESS = /idempotency|websocket|page.?token|next.?token|continuation|progress.?token|cache.?key/i;
+const KEY_LIKE_LENGTH = 12;
 
 /** Whether a header or parameter of this name is likely to hold a credential. APIs agree on no list. */
 export function isCredentialName(name: string): boolean {
@@ -24,6 +25,22 @@ export function queryCredentials(query: string): string {
     .split("&")
     .filter((pair) => isCredentialName(pairName(pair)))
     .join("&");
+}
+
+/**
+ * How an upstream might echo injected query credentials, each with the text to put in its place. Settings such as
+ * `format=json` are injected too, so a value is looked for without its name only if it can be nothing but a key.
+ */
+export function echoesOf(query: ReadonlyMap<string, string>): [string, string][] {
+  return [...query].flatMap(([name, value]) => {
+    const signs = Number(isCredentialName(name)) + Number(value.length >= KEY_LIKE_LENGTH);
+    const prefixes = [[], [`${name}=`, `${name}%3D`], [""]][signs] as string[];
+    const sent = new URLSearchParams({ "": value }).toString().slice(1);
+    const spellings = new Set([value, sent, encodeURIComponent(value), encodeURIComponent(sent)]);
+    return prefixes.flatMap((prefix) =>
+      [...spellings].map((text): [string, string] => [prefix + text, `${prefix}redacted`]),
+    );
+  });
 }
 
 /** 132 bits of SHA-256, as text that is safe in any key. */

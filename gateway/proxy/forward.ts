@@ -9,7 +9,6 @@ import type { Uncounted, Verdict } from "../admission/admitter.ts";
 import { collect, post } from "../admission/mailbox.ts";
 import { MAX_CACHED_REPLY_BYTES } from "../bounds.ts";
 import type { Failure } from "../failures.ts";
-import type { Dialogue } from "../protocols/protocol.ts";
 import type { Store } from "../stores/store.ts";
 import { sendFailure } from "./answers.ts";
 import type { Exchange } from "./exchange.ts";
@@ -18,11 +17,10 @@ import { outgoingOf } from "./outgoing.ts";
 import { askedPauseMs } from "./pause.ts";
 import type { ProxyCall } from "./proxy-call.ts";
 import { noteRateLimits } from "./rate-limit-headers.ts";
-import { Relay, type Wants } from "./relay.ts";
+import { Relay } from "./relay.ts";
 import { UpstreamCall } from "./upstream-call.ts";
 import { describeError, statusError } from "./upstream-errors.ts";
 
-const NOTHING: Wants = { keep: false, read: false, edit: false };
 const SAFE_METHODS = ["GET", "HEAD", "OPTIONS"];
 
 export class Trip {
@@ -196,23 +194,11 @@ export class Trip {
   }
 }
 
-function mayRetry({ upstream }: Relay, { request, upload, retried }: Exchange): boolean {
+export function mayRetry({ upstream }: Relay, { request, upload, retried }: Exchange): boolean {
   return (
     upstream.stale &&
     !retried &&
     SAFE_METHODS.includes(request.method) &&
     (upload === undefined || upload.raw !== undefined)
   );
-}
-
-/** Relays a request that costs nothing. */
-export async function passUncounted(exchange: Exchange, dialogue: Dialogue): Promise<void> {
-  const upstream = new UpstreamCall(exchange.mount.origin, outgoingOf(exchange, dialogue, undefined));
-  const relay = new Relay(upstream, exchange, dialogue, NOTHING);
-  await relay.run();
-  if (relay.complete) relay.finish(exchange.capture && ((await relay.plain()) ?? Buffer.alloc(0)));
-  else if (mayRetry(relay, exchange)) {
-    exchange.retried = true;
-    await passUncounted(exchange, dialogue);
-  } else if (!relay.abandoned) throw describeError(upstream.error ?? new Error(), exchange.mount.upstream.name).failure;
 }

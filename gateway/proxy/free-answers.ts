@@ -1,10 +1,11 @@
 import type { Admitter, Verdict } from "../admission/admitter.ts";
 import { alone } from "../admission/admitter.ts";
 import { post } from "../admission/mailbox.ts";
-import { cacheKeyOf, shelfOf } from "../cache/keys.ts";
+import { cacheKeyOf } from "../cache/keys.ts";
 import type { Store } from "../stores/store.ts";
 import { noteHit, sendAdopted } from "./answers.ts";
-import { find, type Hit, useCacheTool } from "./kept-replies.ts";
+import { useCacheTool } from "./cache-tools.ts";
+import { find, type Hit } from "./kept-replies.ts";
 import { isCacheTool } from "./open.ts";
 import type { ProxyCall } from "./proxy-call.ts";
 
@@ -43,7 +44,7 @@ export class FreeAnswers {
         exchange.sendJson(200, dialogue.answer(await useCacheTool(this.#store, call))),
       );
     }
-    const key = `${shelfOf(call.caller, plan)}\t${cacheKeyOf(call, plan, undefined).key}`;
+    const key = `${call.shelf()}\t${cacheKeyOf(call, plan, undefined).key}`;
     // Each call waits once. If the leader brings nothing back, its followers all go, and don't queue behind each other.
     const leader = this.#inFlight.get(key);
     const release = leader === undefined ? this.#lead(key) : undefined;

@@ -1,34 +1,16 @@
 /** Who is calling, and what of the request may go upstream once the gateway's own keys are taken out. */
 
-import { isUtf8 } from "node:buffer";
-import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
+import type { IncomingMessage } from "node:http";
 import { unescape as percentDecode } from "node:querystring";
 import type { Caller } from "../../policies/call.ts";
 import type { Upstream } from "../../policies/policy.ts";
-import { DAY_MS } from "../../policies/rows.ts";
-import { MAX_ID_LENGTH } from "../bounds.ts";
 import { Failure } from "../failures.ts";
 import { digest, isCredentialName, pairName, queryCredentials } from "./credentials.ts";
 import { headerName, withoutNominated } from "./headers.ts";
+import { checkedId, sessionHeader, text, unnamedSession } from "./ids.ts";
 import type { KeyHolder, Keyring } from "./keyring.ts";
 import type { Site } from "./site.ts";
 import type { Target } from "./target.ts";
-
-/** In order of precedence. `baggage`, Codex's turn metadata and `Mcp-Session-Id` come after them. */
-const SESSION_HEADERS = [
-  "x-session-id",
-  "x-claude-code-session-id",
-  "session-id",
-  "session_id",
-  "x-opencode-session",
-  "x-session-affinity",
-  "helicone-session-id",
-  "x-litellm-trace-id",
-  "x-litellm-session-id",
-  "thread-id",
-  "thread_id",
-  "conversation_id",
-];
 
 export interface Identified {
   readonly caller: Caller;
@@ -76,7 +58,12 @@ export function identify(req: IncomingMessage, target: Target, site: Site, nowMs
     runId: checkedId(text(headers["x-run-id"]), "x-run-id header"),
     credential,
   };
-  return { caller, headers: withoutNominated(forwarded, headers.connection), query };
+  const crossing = withoutNominated(forwarded, headers.connection);
+  if (crossing.length < forwarded.length && /content-(?:type|encoding)/i.test(headers.connection as string)) {
+    // We would read the body by a header that the upstream never got.
+    throw new Failure("bad_request", "The Connection header may not name Content-Type or Content-Encoding.");
+  }
+  return { caller, headers: crossing, query };
 }
 
 /** Looks for the caller's key in every place where it might stand. */
@@ -118,38 +105,4 @@ function tenantOf(keys: KeySearch | undefined, named: string | undefined): strin
     );
   }
   return keys?.holder?.tenant ?? named ?? "default";
-}
-
-function sessionHeader(headers: IncomingHttpHeaders): string | undefined {
-  for (const name of SESSION_HEADERS) if (headers[name]) return text(headers[name]);
-  const baggage = /(?:^|,)\s*session\.id\s*=\s*([^,;\s]+)/.exec(text(headers.baggage) ?? "")?.[1];
-  const codex = /"session_id"\s*:\s*"([^"\\]+)"/.exec(text(headers["x-codex-turn-metadata"]) ?? "")?.[1];
-  if (baggage !== undefined) return percentDecode(baggage);
-  // Sessions appear in metrics and logs, and whoever holds an MCP session id can resume that session.
-  const mcp = text(headers["mcp-session-id"]);
-  return codex ?? (mcp && `mcp-${digest(mcp)}`);
-}
-
-/** Node gives a header's bytes as latin1. Read as UTF-8, an id is the same in a header, a URL and a config. */
-export function text(value: string | string[] | undefined): string | undefined {
-  if (typeof value !== "string" || value === "") return undefined;
-  if (!/[^ -~]/.test(value)) return value;
-  const bytes = Buffer.from(value, "latin1");
-  return isUtf8(bytes) ? bytes.toString() : value;
-}
-
-export function checkedId(id: string | undefined, what: string): string | undefined {
-  if (id === undefined) return undefined;
-  if (id.length > MAX_ID_LENGTH)
-    throw new Failure("bad_request", `The ${what} is longer than ${MAX_ID_LENGTH} characters.`);
-  if (/\p{Cc}/u.test(id)) throw new Failure("bad_request", `The ${what} has a control character in it.`);
-  return id;
-}
-
-let today = { day: -1, name: "" };
-
-function unnamedSession(credential: string, nowMs: number): string {
-  const day = Math.floor(nowMs / DAY_MS);
-  if (day !== today.day) today = { day, name: `unnamed-${new Date(nowMs).toISOString().slice(0, 10)}` };
-  return credential === "" ? today.name : `${today.name}-${credential.slice(0, 12)}`;
 }

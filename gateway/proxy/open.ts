@@ -5,9 +5,9 @@ import type { Tool } from "../../policies/policy.ts";
 import { Failure } from "../failures.ts";
 import type { Batch, Dialogue } from "../protocols/protocol.ts";
 import type { Exchange } from "./exchange.ts";
-import { checkedId, text } from "./identify.ts";
+import { checkedId, toolHeader } from "./ids.ts";
 import { ProxyCall } from "./proxy-call.ts";
-import { routedTool } from "./target.ts";
+import { bodyMayRoute, routedTool } from "./routes.ts";
 
 /** A bare dialogue costs nothing and passes uncounted. */
 export type Opened = ProxyCall | Batch | Dialogue;
@@ -16,7 +16,7 @@ export type Opened = ProxyCall | Batch | Dialogue;
 export function open(exchange: Exchange): Opened | Promise<Opened> {
   const { upload, mount, request } = exchange;
   const unread = upload !== undefined && request.body === undefined;
-  if (unread && mount.protocol.needsBody(request)) return readAndOpen(exchange);
+  if (unread && (mount.protocol.needsBody(request) || bodyMayRoute(mount, request))) return readAndOpen(exchange);
   if (unread && upload.small && upload.raw === undefined) return receiveAndOpen(exchange);
   const dialogue = mount.protocol.open(request);
   if ("parts" in dialogue || !dialogue.counts) return dialogue;
@@ -46,7 +46,7 @@ function planOf({ site, mount, request, standIn }: Exchange, dialogue: Dialogue,
     routed?.name ??
     checkedId(dialogue.tool, "tool name") ??
     upstream.tool ??
-    checkedId(text(request.headers["x-tool-name"]), "x-tool-name header");
+    toolHeader(request.headers["x-tool-name"]);
   if (name !== undefined) return site.plans.for(upstream, name);
   const { capsByToolName, settings } = site.policy;
   if (capsByToolName && !settings.shadow && mount.routed.length === 0 && !protocol.namesCalls) {

@@ -32,5 +32,6 @@ export function outgoingOf(exchange: Exchange, dialogue: Dialogue, edits: Edits 
     body,
     upgrade: request.upgrade,
     timeoutMs: mount.upstream.timeoutMs,
+    newSocket: exchange.retried,
   };
 }

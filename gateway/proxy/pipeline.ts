@@ -11,16 +11,18 @@ import type { Batch, Sink } from "../protocols/protocol.ts";
 import type { Store } from "../stores/store.ts";
 import { sendFailure } from "./answers.ts";
 import { Exchange } from "./exchange.ts";
-import { passUncounted, Trip } from "./forward.ts";
+import { Trip } from "./forward.ts";
 import { FreeAnswers } from "./free-answers.ts";
 import { identify } from "./identify.ts";
 import { find } from "./kept-replies.ts";
 import { isMe, sendAllowance } from "./me.ts";
 import { open } from "./open.ts";
 import { ProxyCall } from "./proxy-call.ts";
+import { routablePath } from "./routes.ts";
 import type { Site } from "./site.ts";
-import { parseTarget, routablePath, type Target } from "./target.ts";
+import { parseTarget, type Target } from "./target.ts";
 import { answerRefused } from "./turned-away.ts";
+import { passUncounted } from "./uncounted.ts";
 import { Upload } from "./upload.ts";
 
 /** A call's life: identify, admit, forward, settle. */

@@ -1,9 +1,10 @@
 import type { Call, Caller } from "../../policies/call.ts";
 import type { Plan } from "../../policies/engine/plan.ts";
 import type { Estimate } from "../../policies/usage.ts";
+import { shelfOf } from "../cache/keys.ts";
 import { Failure } from "../failures.ts";
 import type { Dialogue, Edits, Params } from "../protocols/protocol.ts";
-import { digest } from "./credentials.ts";
+import { digest, isCredentialName } from "./credentials.ts";
 import type { Exchange } from "./exchange.ts";
 
 /** A request, as the engine sees it. */
@@ -50,6 +51,16 @@ export class ProxyCall implements Call {
   fingerprint(): string {
     this.#fingerprint ??= digest(`${this.upstream}\n${this.plan.key}\n${this.dialogue.identity()}`);
     return this.#fingerprint;
+  }
+
+  /** Where its reply is kept. Some APIs take their key in the body, which `caller.credential` does not cover. */
+  shelf(): string {
+    const shelf = shelfOf(this.caller, this.plan);
+    if (this.exchange.request.body === undefined) return shelf;
+    const params = this.params();
+    let credentials = "";
+    for (const name in params) if (isCredentialName(name)) credentials += JSON.stringify([name, params[name]]);
+    return credentials === "" ? shelf : `${shelf}\t${digest(credentials)}`;
   }
 
   /** A hook may change the model or the output limit. */

@@ -8,20 +8,22 @@ import { upstreamPath } from "./target.ts";
  * takes injected query credentials out of every header, since redirects and paging links echo the query.
  */
 export function relinked(headers: readonly string[], exchange: Exchange): string[] {
-  const secrets = [...exchange.mount.upstream.query.values()].flatMap((value) => [value, encodeURIComponent(value)]);
+  const { echoes } = exchange.mount;
   return headers.map((text, i) => {
     if (i % 2 === 0) return text;
     const value = headerName(headers[i - 1] as string).lower === "location" ? relocated(text, exchange) : text;
-    return secrets.reduce((clean, secret) => clean.replaceAll(secret, "redacted"), value);
+    return echoes.reduce((clean, [echo, harmless]) => clean.replaceAll(echo, harmless), value);
   });
 }
 
 function relocated(location: string, { mount: { upstream }, request, prefix }: Exchange): string {
   const from = upstream.origin + upstreamPath(upstream, request.path, "");
   if (!URL.canParse(location, from)) return location;
-  const { origin, pathname, search, hash } = new URL(location, from);
+  const { origin, pathname, search, hash, href } = new URL(location, from);
   const base = upstream.basePath.replace(/\/$/, "");
-  if (origin !== new URL(from).origin || !`${pathname}/`.startsWith(`${base}/`)) return location;
+  // Left relative, it would be taken for a path on the gateway, which may be another upstream's.
+  if (origin !== new URL(from).origin || !`${pathname}/`.startsWith(`${base}/`))
+    return URL.canParse(location) ? location : href;
   const query = search
     .slice(1)
     .split("&")

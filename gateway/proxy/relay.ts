@@ -1,4 +1,3 @@
-import { pipeline } from "node:stream";
 import type { Charge } from "../../policies/usage.ts";
 import { MAX_CACHED_REPLY_BYTES, MAX_PARSED_BYTES } from "../bounds.ts";
 import type { Dialogue, ReplyReader } from "../protocols/protocol.ts";
@@ -142,7 +141,7 @@ export class Relay {
     const wants = this.#wants;
     const { status, coding } = head;
     this.#head = head;
-    if (head.redirects || exchange.mount.query !== "") head.headers = relinked(head.headers, exchange);
+    if (head.redirects || exchange.mount.echoes.length > 0) head.headers = relinked(head.headers, exchange);
     this.#holding = exchange.capture !== undefined;
     const partial = status === 206 || status === 304 || status === 101 || exchange.request.method === "HEAD";
     if (!partial && isDecodable(coding)) {
@@ -222,9 +221,14 @@ export class Relay {
     }
     exchange.writeHead(101, [...(this.#head as Head).headers, "connection", "upgrade", "upgrade", "websocket"]);
     exchange.sink.flushHeaders();
-    await new Promise((resolve) => pipeline(socket, tunnel, socket, resolve));
-    socket.destroy();
+    await new Promise((resolve) => {
+      socket.on("close", resolve);
+      tunnel.on("close", resolve).on("error", resolve);
+      if (tunnel.destroyed) resolve(undefined);
+      socket.pipe(tunnel).pipe(socket);
+    });
     tunnel.destroy();
+    socket.end(() => socket.destroy());
   }
 }
 

@@ -3,9 +3,9 @@
 import { createServer, IncomingMessage, type Server, ServerResponse, STATUS_CODES } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { CLIENT_STALL_MS, MAX_HEADER_BYTES } from "../bounds.ts";
+import { CLIENT_STALL_MS, MAX_HEADER_BYTES, MAX_PIPELINED_REQUESTS } from "../bounds.ts";
 import { Failure, type FailureCode } from "../failures.ts";
-import { failureReply } from "./answers.ts";
+import { failureReply, sendFailure } from "./answers.ts";
 import { ClientConnection } from "./client-connection.ts";
 
 type Serve = (req: IncomingMessage, res: ServerResponse, socket: Duplex | undefined) => unknown;
@@ -28,6 +28,11 @@ const parserFailures: Readonly<Record<string, readonly [FailureCode, string]>> =
   ERR_HTTP_REQUEST_TIMEOUT: ["request_timeout", "The request came too slowly."],
 };
 
+const TOO_MANY_PIPELINED = new Failure(
+  "overloaded",
+  `More than ${MAX_PIPELINED_REQUESTS} requests are waiting for replies on this connection.`,
+);
+
 export class AgentServer {
   readonly http: Server;
   readonly #connections = new Map<Duplex, ClientConnection>();
@@ -46,13 +51,16 @@ export class AgentServer {
       requestTimeout: 0,
     };
     this.http = createServer(options, (req, res) => {
-      this.#connections.get(req.socket)?.begin(res);
+      const unanswered = this.#connections.get(req.socket)?.begin(res) ?? 0;
       if (this.#draining) res.shouldKeepAlive = false;
-      serve(req, res, undefined);
+      if (unanswered <= MAX_PIPELINED_REQUESTS) serve(req, res, undefined);
+      else sendFailure(res, TOO_MANY_PIPELINED, undefined);
     }) as Server;
     // Node would otherwise drop headers past the 2,000th, and take every half-close for a hang-up.
     Object.assign(this.http, { maxHeadersCount: 0, httpAllowHalfOpen: true });
     this.http.on("connection", (socket) => {
+      // Node writes a head that goes ahead of its body in this encoding, and a header has one byte a character.
+      socket.setDefaultEncoding("latin1");
       this.#connections.set(socket, new ClientConnection(socket));
       socket.on("close", () => this.#connections.delete(socket));
     });

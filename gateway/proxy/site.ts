@@ -3,6 +3,7 @@ import type { Policy, ProtocolName, Route, Tool, Upstream } from "../../policies
 import type { Protocol, ProtocolFactory } from "../protocols/protocol.ts";
 import { BrowserGuard } from "./browser.ts";
 import type { Connections, Origin } from "./connections.ts";
+import { echoesOf } from "./credentials.ts";
 import { Keyring } from "./keyring.ts";
 
 /** Loaded only when a policy uses them: the price list alone takes 50 ms and 6 MB. */
@@ -25,6 +26,7 @@ export interface Mount {
   /** Injected credentials, as they are sent. */
   readonly headers: readonly string[];
   readonly query: string;
+  readonly echoes: readonly (readonly [echo: string, harmless: string])[];
 }
 
 /** Everything that is built from one policy. A reload swaps it whole; a call keeps the one it began with. */
@@ -63,6 +65,7 @@ export async function buildSite(policy: Policy, connections: Connections, loopba
         unnamedTool: `${upstream.name}.request`,
         headers: [...upstream.headers].flat(),
         query: new URLSearchParams([...upstream.query]).toString(),
+        echoes: echoesOf(upstream.query),
       }),
     ),
   );

@@ -1,10 +1,8 @@
 /** Which upstream a request is for, and what of its URL goes there. */
 
 import { unescape as percentDecode } from "node:querystring";
-import { normalisePath } from "../../policies/paths.ts";
-import type { Tool, Upstream } from "../../policies/policy.ts";
+import type { Upstream } from "../../policies/policy.ts";
 import { Failure } from "../failures.ts";
-import type { RequestHead } from "../protocols/protocol.ts";
 import { isLocalHost } from "./browser.ts";
 import type { Mount, Site } from "./site.ts";
 
@@ -61,43 +59,6 @@ function originForm(url: string, site: Site): string {
     throw new Failure("bad_request", "This is a reverse proxy. Use its address as the base URL, not as HTTP_PROXY.");
   }
   return rest.startsWith("/") ? rest : `/${rest}`;
-}
-
-/** Servers disagree on whether these separate segments, and so on how far a `..` beside them climbs. */
-const DOUBTFUL_SEPARATOR = /%(?:25)*(?:2f|5c|3b|3f|23)|[\\;]|\/\//i;
-const DOT_DOT_SEGMENT = /(?:^|\/|\\|%(?:25)*(?:2f|5c))(?:\.|%(?:25)*2e){2}(?:$|[/\\;%])/i;
-
-/** The form of a path that routes match. */
-export function routablePath(path: string): string {
-  const normalised = normalisePath(path);
-  if (normalised === path) return path;
-  if (normalised === undefined || (DOT_DOT_SEGMENT.test(path) && DOUBTFUL_SEPARATOR.test(path))) {
-    throw new Failure("bad_request", `The path has a ".." that could climb out of the upstream's base path.`);
-  }
-  if (/\p{Cc}/u.test(normalised)) throw new Failure("bad_request", "The path has an escaped control character.");
-  return normalised;
-}
-
-/** The first tool whose route the upstream could take the request for. */
-export function routedTool({ routed }: Mount, request: RequestHead): Tool | undefined {
-  for (const tool of routed) {
-    const { route } = tool;
-    if (route.matches(request.normalisedPath) && (route.method === undefined || mayMean(request, route.method)))
-      return tool;
-  }
-  return undefined;
-}
-
-/** Servers run a HEAD as a GET, and many let a header or a param stand in for the method. */
-function mayMean({ method, headers, query }: RequestHead, routeMethod: string): boolean {
-  if (method === routeMethod || (method === "HEAD" && routeMethod === "GET")) return true;
-  const overrides = [
-    headers["x-http-method-override"],
-    headers["x-http-method"],
-    headers["x-method-override"],
-    new URLSearchParams(query).getAll("_method"),
-  ];
-  return overrides.join().toUpperCase().includes(routeMethod);
 }
 
 /** The path and query that the upstream receives. */

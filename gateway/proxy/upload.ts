@@ -1,14 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import { PassThrough, type Readable } from "node:stream";
-import { MAX_BUFFERED_BYTES, MAX_PARSED_BYTES } from "../bounds.ts";
+import { MAX_PARSED_BYTES } from "../bounds.ts";
 import { Failure } from "../failures.ts";
+import { BodyMemory, SMALL_BODY_BYTES } from "./body-memory.ts";
 import { codingOf, DECODABLE, decodeWhole } from "./codings.ts";
-
-/** A body this small arrives with its headers, and is cheaper to pass on whole than as a stream. */
-const SMALL_BYTES = 16 * 1024;
-
-/** What all uploads of this process hold in memory. */
-let bufferedBytes = 0;
 
 /** A request's body: streamed through unread, or read whole when the policy or the protocol needs it. */
 export class Upload {
@@ -16,7 +11,7 @@ export class Upload {
   raw: Buffer | undefined = undefined;
   readonly #req: IncomingMessage;
   readonly #declaredBytes: number;
-  #heldBytes = 0;
+  readonly #memory = new BodyMemory();
 
   /** Undefined for a request with no body. */
   static of(req: IncomingMessage): Upload | undefined {
@@ -33,16 +28,16 @@ export class Upload {
     this.#declaredBytes = declaredBytes;
   }
 
+  /** It is cheaper to pass on whole than as a stream. */
   get small(): boolean {
-    return this.#declaredBytes <= SMALL_BYTES;
+    return this.#declaredBytes <= SMALL_BODY_BYTES;
   }
 
   /** The whole body, decompressed. */
   async read(): Promise<Buffer> {
     const raw = this.raw ?? (await this.receive());
     const coding = codingOf(this.#req.headers["content-encoding"]);
-    if (coding === undefined) return raw;
-    const body = await decodeWhole(raw, coding);
+    const body = coding === undefined ? raw : await decodeWhole(raw, coding, (bytes) => this.#memory.hold(bytes));
     if (body === "too_large") throw tooLarge();
     if (body === "damaged")
       throw new Failure("bad_request", `The body is not valid ${coding}, as Content-Encoding says it is.`);
@@ -51,7 +46,7 @@ export class Upload {
         "unsupported_encoding",
         `The gateway must read this body, and can decode only one of ${DECODABLE.join(", ")}.`,
       );
-    this.#hold(body.length);
+    this.#memory.holdParsed(body);
     return body;
   }
 
@@ -70,7 +65,7 @@ export class Upload {
         try {
           bytes += chunk.length;
           if (bytes > MAX_PARSED_BYTES) throw tooLarge();
-          this.#hold(chunk.length);
+          this.#memory.hold(chunk.length);
           chunks.push(chunk);
           if (bytes === this.#declaredBytes) done();
         } catch (error) {
@@ -94,17 +89,7 @@ export class Upload {
   }
 
   release(): void {
-    bufferedBytes -= this.#heldBytes;
-    this.#heldBytes = 0;
-  }
-
-  #hold(bytes: number): void {
-    this.#heldBytes += bytes;
-    bufferedBytes += bytes;
-    // Small bodies always pass, so that a few huge ones can't shut everyone else out.
-    if (bufferedBytes > MAX_BUFFERED_BYTES && this.#heldBytes > SMALL_BYTES) {
-      throw new Failure("overloaded", "The gateway is holding too many large request bodies. Try again shortly.");
-    }
+    this.#memory.release();
   }
 }
 

@@ -19,6 +19,8 @@ export interface Outgoing {
   readonly body: Buffer | Readable | undefined;
   readonly upgrade: boolean;
   readonly timeoutMs: number;
+  /** One idle socket was closing, so the others may be too. */
+  readonly newSocket: boolean;
 }
 
 export interface Head extends ReplyHead {
@@ -55,9 +57,9 @@ export class UpstreamCall {
   #wake: (() => void) | undefined = undefined;
   #news = false;
 
-  constructor(origin: Origin, { method, path, headers, body, upgrade, timeoutMs }: Outgoing) {
+  constructor(origin: Origin, { method, path, headers, body, upgrade, timeoutMs, newSocket }: Outgoing) {
     this.#origin = origin;
-    this.#line = origin.acquire();
+    this.#line = origin.acquire(newSocket);
     const options: Dispatcher.DispatchOptions = {
       origin: origin.url,
       method,
@@ -177,6 +179,12 @@ function parseHead(status: number, raw: readonly Buffer[]): Head {
     else if (lower === "content-encoding") encoding = encoding === undefined ? value : `${encoding},${value}`;
     else if (lower === "location") redirects = true;
     else if (name.pacing) pacing = true;
+    else if (lower === "content-disposition") {
+      // Node garbles or rejects a file name that is not ASCII, if it has met Content-Length first.
+      const lengthAt = headers.findIndex((text, at) => at % 2 === 0 && headerName(text).lower === "content-length");
+      headers.splice(lengthAt < 0 ? headers.length : lengthAt, 0, name.written, value);
+      continue;
+    }
     headers.push(name.written, value);
   }
   return {

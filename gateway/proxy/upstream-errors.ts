@@ -7,7 +7,9 @@ const causes: readonly (readonly [RegExp, FailureCode, ErrorType, string])[] = [
   [/CONNECT_TIMEOUT|ETIMEDOUT/, "upstream_unreachable", "Timeout", "could not be reached in time"],
   [/ENOTFOUND|EAI_/, "upstream_not_found", "Network", "has a host name that does not resolve"],
   [/ECONNREFUSED|UNREACH/, "upstream_refused", "Network", "refused the connection"],
-  [/CERT|SIGNATURE|ISSUER/, "upstream_untrusted", "Network", "has a certificate that is not trusted"],
+  [/CERT|SIGNATURE|ISSUER|PRX_TLS/, "upstream_untrusted", "Network", "has a certificate that is not trusted"],
+  // undici calls a refused CONNECT an abort.
+  [/^UND_ERR_(?:PRX|ABORTED)/, "upstream_refused", "Network", "could not be reached through the egress proxy"],
 ];
 const otherwise = [/./, "upstream_broke", "Network", "broke off the call"] as const;
 
