@@ -5,8 +5,12 @@ import { fastify, httpProxy, nginx, portkey, traefik } from "./contenders/peers.
 import { dollarBudget, mcpPattern, NO_CAP, type Policy, pattern } from "./contenders/policies.ts";
 import { spendgate } from "./contenders/spendgate.ts";
 import * as traffic from "./load/traffic.ts";
+import { check, redisAdmissions, replay, SHORT_LOG, startUp } from "./measures/commands.ts";
 import type { Entry } from "./measures/entrant.ts";
+import { latency } from "./measures/latency.ts";
+import { openStreams } from "./measures/open-streams.ts";
 import { queuedRate, rate } from "./measures/rate.ts";
+import { liveSessions } from "./measures/sessions.ts";
 import { completion, MCP_RESULT, SHORT_PROMPT_TOKENS, searchResults } from "./rig/replies.ts";
 import { answering, modelServer, type StartUpstream } from "./rig/upstreams.ts";
 import type { Row, Target } from "./row.ts";
@@ -74,6 +78,19 @@ export const ROWS: readonly Row[] = [
     ],
   },
   forwarding("post", "Forwarded POST, 1 KB reply", searchApi(), traffic.postedSearch, nginx),
+  {
+    name: "latency",
+    title: "Latency at 1,000 calls a second, with a checkpoint and expiry sweeps",
+    measure: latency(
+      {
+        upstream: searchApi(),
+        traffic: { ...search, walk: { ...traffic.ROTATING, live: 20 } },
+        entries: against(pattern({ gateway: { session_ttl: "2s" } }), fastify, nginx),
+      },
+      { callsPerSecond: 1000, upkeep: true },
+    ),
+    targets: [{ text: "adds under 1 ms at p99", figure: "addedP99Ms", below: 1 }],
+  },
   turnedAway("fallback", "Fallback hit", traffic.repeatedSearch),
   turnedAway("refusal", "Refusal", traffic.refusedSearch),
   forwarding("100kb", "100 KB reply", searchApi(1e5), traffic.search(1e5), nginx),
@@ -104,10 +121,28 @@ export const ROWS: readonly Row[] = [
     ...besideFastify,
   },
   {
+    name: "prompt-latency",
+    title: "500 KB prompt, 50 a second",
+    measure: latency(
+      { upstream: modelServer, traffic: traffic.longChat, entries: against(dollarBudget) },
+      { callsPerSecond: 50, upkeep: false },
+    ),
+    targets: [{ text: "adds under 2 ms at p50", figure: "addedP50Ms", below: 2 }],
+  },
+  {
     name: "streams",
     title: "Streamed completion, 20 tokens",
     measure: rate({ upstream: modelServer, traffic: traffic.streamedChat, entries: against(dollarBudget, fastify) }),
     ...besideFastify,
+  },
+  {
+    name: "open-streams",
+    title: "1,000 open streams, 10 events a second each",
+    measure: openStreams(1000, against(dollarBudget, fastify)),
+    targets: [
+      { text: "adds under 2 ms an event at p99", figure: "addedP99Ms", below: 2 },
+      { text: "under 250 MB", figure: "peakMB", below: 250 },
+    ],
   },
   {
     name: "mcp",
@@ -174,5 +209,43 @@ export const ROWS: readonly Row[] = [
       { contender: spendgate(pattern()), label: "spendgate, without it", ...twoOnRedis },
       [0.8, "costs under 20%"],
     ),
+  },
+  {
+    name: "redis-admissions",
+    title: "Admissions on one Redis, with no HTTP",
+    needs: ["redis-server"],
+    measure: redisAdmissions,
+  },
+  {
+    name: "sessions",
+    title: "Live sessions",
+    measure: liveSessions(searchApi(), { "spendgate, a million": 1e6, "spendgate, a thousand": 1e3 }),
+    reference: "spendgate, a thousand",
+    targets: [
+      times(0.8, "80% of the rate with a thousand", "spendgate, a thousand"),
+      { text: "under 600 MB besides the cache", figure: "besidesCacheMB", below: 600 },
+      { text: "a scrape under 20 ms", figure: "scrapeMs", below: 20 },
+      { text: "ready within 5 s of a clean stop", figure: "restartMs", below: 5000 },
+      { text: "and of kill -9", figure: "recoveryMs", below: 5000 },
+    ],
+  },
+  {
+    name: "start",
+    title: "Start-up",
+    measure: startUp(searchApi()),
+    targets: [
+      { text: "under half a second", figure: "startMs", below: 500 },
+      { text: "under 100 MB idle", figure: "idleMB", below: 100 },
+    ],
+  },
+  { name: "check", title: "`spendgate check`", measure: check },
+  {
+    name: "replay",
+    title: "`spendgate replay`",
+    measure: replay,
+    targets: [
+      { text: "100,000 calls a second", figure: "callsPerSecond", atLeast: 100_000 },
+      { text: "flat memory (under 1.25× the shorter log's)", figure: "peakMB", versus: [SHORT_LOG], below: 1.25 },
+    ],
   },
 ];

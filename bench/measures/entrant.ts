@@ -40,6 +40,7 @@ export class Entrant {
   readonly clients: readonly [Client, ...Client[]];
   readonly #pids: readonly number[];
   readonly #upstream: Upstream;
+  #lastInFlight = 0;
 
   constructor(run: Run, label: string, traffic: Traffic, upstream: Upstream, instances: readonly Instance[]) {
     const [first, ...others] = instances.map((one, i) => new Client(run.rig, one, traffic, (i + 1) * CALLS_APART));
@@ -93,9 +94,12 @@ export class Entrant {
 
   /**
    * Runs `load`, and holds the calls that it saw answered against the upstream's own count and our metrics.
-   * Up to `abandoned` more may have been in flight when it stopped.
+   * Up to `inFlight` more may have been under way when it stopped.
    */
-  async audited<T extends { calls: number }>(abandoned: number, load: () => Promise<T>): Promise<T> {
+  async audited<T extends { calls: number }>(inFlight: number, load: () => Promise<T>): Promise<T> {
+    // The last load's unanswered calls may still be waiting, unread, in sockets.
+    const abandoned = inFlight + this.#lastInFlight;
+    this.#lastInFlight = inFlight;
     const before = await this.#atRest();
     const result = await load();
     const after = await this.#atRest();
@@ -129,12 +133,12 @@ export class Entrant {
   }
 }
 
-/** Starts the upstream, and each contender that is in the run. */
+/** Starts each contender that is in the run, with an upstream of its own so that the counts there are its alone. */
 export async function enter(run: Run, field: Field): Promise<Entrant[]> {
-  const upstream = await field.upstream(run.rig);
   const entrants: Entrant[] = [];
   for (const entry of field.entries.filter(({ contender }) => run.includes(contender))) {
     const { contender, label = contender.name, traffic = field.traffic, processes = 1 } = entry;
+    const upstream = await field.upstream(run.rig);
     const redis = entry.redis ? await startRedis(run.rig) : undefined;
     const instances: Instance[] = [];
     for (let i = 0; i < processes; i++) {

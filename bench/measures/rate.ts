@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { scrape } from "../contenders/spendgate.ts";
-import { loadCoreIdleMs } from "../rig/proc.ts";
+import { idleMs } from "../rig/proc.ts";
+import { CONTENDER_CORE, LOAD_CORE } from "../rig/rig.ts";
 import type { Line, Measure, Run } from "../row.ts";
 import { type Entrant, enter, type Field, interleave } from "./entrant.ts";
 import { median, sum } from "./statistics.ts";
@@ -14,6 +15,7 @@ interface Round {
   readonly calls: number;
   readonly callsPerSecond: number;
   readonly cpuUs: number;
+  readonly ownCoreBusy: number;
   readonly loadCoreBusy: number;
 }
 
@@ -55,9 +57,8 @@ export async function race(run: Run, entrants: readonly Entrant[]): Promise<Line
 export function flood(entrant: Entrant, seconds: number): Promise<Round> {
   const { label, traffic, clients } = entrant;
   return entrant.audited(traffic.connections * clients.length, async () => {
-    const before = { cpuUs: entrant.cpuUs(), idleMs: loadCoreIdleMs(), atMs: performance.now() };
+    const [cpuBeforeUs, ownCore, loadCore] = [entrant.cpuUs(), watchCore(CONTENDER_CORE), watchCore(LOAD_CORE)];
     const floods = await Promise.all(clients.map((client) => client.flood(seconds)));
-    const loadCoreBusy = 1 - (loadCoreIdleMs() - before.idleMs) / (performance.now() - before.atMs);
     for (const { calls, bytes, errorStatuses, socketErrors } of floods) {
       const expected = traffic.outcome === "refused" ? calls : 0;
       assert(socketErrors === 0, `${label}: ${socketErrors} socket errors`);
@@ -66,8 +67,15 @@ export function flood(entrant: Entrant, seconds: number): Promise<Round> {
     }
     const calls = sum(floods.map((one) => one.calls));
     const callsPerSecond = sum(floods.map((one) => (one.calls / one.us) * 1e6));
-    return { calls, callsPerSecond, cpuUs: (entrant.cpuUs() - before.cpuUs) / calls, loadCoreBusy };
+    const cpuUs = (entrant.cpuUs() - cpuBeforeUs) / calls;
+    return { calls, callsPerSecond, cpuUs, ownCoreBusy: ownCore(), loadCoreBusy: loadCore() };
   });
+}
+
+/** The function gives the share of the time since now that the core has been busy. */
+function watchCore(core: string): () => number {
+  const [idleBeforeMs, startMs] = [idleMs(core), performance.now()];
+  return () => 1 - (idleMs(core) - idleBeforeMs) / (performance.now() - startMs);
 }
 
 function summarise(entrant: Entrant, rounds: readonly Round[]): Line {
@@ -75,6 +83,8 @@ function summarise(entrant: Entrant, rounds: readonly Round[]): Line {
   const figures = { callsPerSecond: middle("callsPerSecond"), cpuUs: middle("cpuUs"), peakMB: entrant.peakMB() };
   const busy = median(rounds.map(({ callsPerSecond, cpuUs }) => (callsPerSecond * cpuUs) / 1e6));
   if (busy >= SATURATED) return { label: entrant.label, figures };
-  const cause = middle("loadCoreBusy") >= SATURATED ? "the load's core was the bottleneck: " : "";
-  return { label: entrant.label, figures, note: `${cause}used ${(busy * 100).toFixed(0)}% of its core` };
+  const used = `used ${(busy * 100).toFixed(0)}% of its core`;
+  const noted = (note: string): Line => ({ label: entrant.label, figures, note });
+  if (middle("ownCoreBusy") - busy > 1 - SATURATED) return noted(`${used}, and other work took some`);
+  return noted(middle("loadCoreBusy") >= SATURATED ? `${used}: the load's core was the bottleneck` : used);
 }

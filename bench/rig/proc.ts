@@ -2,7 +2,6 @@
 
 import { readFileSync } from "node:fs";
 import { cpus } from "node:os";
-import { LOAD_CORE } from "./rig.ts";
 
 /** USER_HZ, which is 100 on every architecture that Node runs on. */
 const US_PER_TICK = 10_000;
@@ -20,6 +19,6 @@ export function memoryMB(pid: number, field: "VmHWM" | "VmRSS" = "VmHWM"): numbe
   return (Number(kiB) * 1024) / 1e6;
 }
 
-export function loadCoreIdleMs(): number {
-  return cpus()[Number(LOAD_CORE)]?.times.idle ?? Number.NaN;
+export function idleMs(core: string): number {
+  return cpus()[Number(core)]?.times.idle ?? Number.NaN;
 }

@@ -1,0 +1,119 @@
+/** The latency that each contender adds to calls that come at a fixed rate. */
+
+import assert from "node:assert/strict";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { direct } from "../contenders/peers.ts";
+import { type Gateway, scrape } from "../contenders/spendgate.ts";
+import type { Figures, Line, Measure } from "../row.ts";
+import { type Entrant, enter, type Field, interleave } from "./entrant.ts";
+import { flood, warmUpSeconds } from "./rate.ts";
+import { quantile, sum } from "./statistics.ts";
+
+/** The size at which a new store's journal is first checkpointed. If that changes, the row's check says so. */
+const FIRST_CHECKPOINT_BYTES = 8 * 1024 * 1024;
+
+interface Pace {
+  readonly callsPerSecond: number;
+  /** Whether a checkpoint and expiry sweeps must fall within the measurement. Needs a short `session_ttl`. */
+  readonly upkeep: boolean;
+}
+
+export interface Timings {
+  readonly entrant: Entrant;
+  readonly delaysMs: readonly number[];
+  readonly figures?: Figures;
+}
+
+export function latency(field: Field, { callsPerSecond, upkeep }: Pace): Measure {
+  return async (run) => {
+    const entrants = await enter(run, { ...field, entries: [...field.entries, { contender: direct }] });
+    const watched = (entrant: Entrant): Gateway | undefined => (upkeep ? entrant.gateways[0] : undefined);
+    const callsPerRound = callsPerSecond * run.seconds;
+    await interleave(entrants, 1, async (entrant) => {
+      const gateway = watched(entrant);
+      if (gateway) await nearCheckpoint(entrant, gateway, (callsPerRound * run.rounds) / 2);
+      else await flood(entrant, warmUpSeconds(run));
+    });
+    // This process's own code must be warm before it times anyone.
+    await paced(entrants.at(-1) as Entrant, callsPerSecond, callsPerSecond);
+
+    const measured = await interleave(entrants, run.rounds, async (entrant) => {
+      const gateway = watched(entrant);
+      const before = gateway && journal(gateway).ino;
+      const { delaysMs } = await paced(entrant, callsPerSecond, callsPerRound);
+      return { delaysMs, checkpoints: Number(gateway !== undefined && journal(gateway).ino !== before) };
+    });
+    const timings: Timings[] = [];
+    for (const { entrant, results } of measured) {
+      const checkpoints = watched(entrant) && sum(results.map((round) => round.checkpoints));
+      assert(checkpoints !== 0, "no checkpoint fell within the measurement");
+      if (watched(entrant)) await checkExpiry(entrant);
+      // The rounds are pooled, since a median of rounds would hide the one with the checkpoint.
+      timings.push({ entrant, delaysMs: results.flatMap((round) => round.delaysMs), figures: { checkpoints } });
+    }
+    return addedToDirect(timings);
+  };
+}
+
+/** The last of `timings` went straight to the upstream. */
+export function addedToDirect(timings: readonly Timings[]): Line[] {
+  const base = timings.at(-1)?.delaysMs ?? [];
+  const [p50Ms, p99Ms] = [quantile(base, 0.5), quantile(base, 0.99)];
+  return timings.map(({ entrant, delaysMs, figures }) => {
+    if (delaysMs === base) return { label: entrant.label, figures: { p50Ms, p99Ms } };
+    const added = { addedP50Ms: quantile(delaysMs, 0.5) - p50Ms, addedP99Ms: quantile(delaysMs, 0.99) - p99Ms };
+    return { label: entrant.label, figures: { ...added, peakMB: entrant.peakMB(), ...figures } };
+  });
+}
+
+/** An open loop: each call leaves when it is due, whether or not earlier ones were answered, so a stall delays many. */
+function paced(entrant: Entrant, callsPerSecond: number, calls: number): Promise<{ delaysMs: number[] }> {
+  const [client] = entrant.clients;
+  const timed = async (): Promise<{ status: number; body: string; delayMs: number }> => {
+    const send = client.prepare(client.nextIds());
+    const sentMs = performance.now();
+    const reply = await send();
+    const body = await reply.body.text();
+    return { status: reply.statusCode, body, delayMs: performance.now() - sentMs };
+  };
+  return entrant.audited(0, async () => {
+    const sent: ReturnType<typeof timed>[] = [];
+    for (const startMs = performance.now(); sent.length < calls; ) {
+      const waitMs = startMs + (sent.length * 1000) / callsPerSecond - performance.now();
+      if (waitMs > 0) await sleep(waitMs);
+      const call = timed();
+      // A failure is reported below, once every call has left.
+      call.catch(() => {});
+      sent.push(call);
+    }
+    const replies = await Promise.all(sent);
+    for (const reply of replies) entrant.checkReply(reply);
+    return { calls, delaysMs: replies.map(({ delayMs }) => delayMs) };
+  });
+}
+
+function journal({ store }: Gateway): { size: number; ino: number } {
+  return statSync(join(store, "counts.journal"));
+}
+
+/** At a modest rate checkpoints are minutes apart, so the warm-up fills the journal until one is this many calls away. */
+async function nearCheckpoint(entrant: Entrant, gateway: Gateway, callsAway: number): Promise<void> {
+  const [client] = entrant.clients;
+  const call = async (): Promise<void> => entrant.checkReply(await client.call(client.nextIds()));
+  const { ino } = journal(gateway);
+  for (let calls = 1; ; calls++) {
+    // The journal grows as it will when measured only if calls come a few at a time.
+    await Promise.all([call(), call(), call(), call()]);
+    const now = journal(gateway);
+    assert(now.ino === ino, "the journal was checkpointed sooner than the benchmark expects");
+    if (calls > 100 && now.size + (now.size / (4 * calls)) * callsAway >= FIRST_CHECKPOINT_BYTES) return;
+  }
+}
+
+async function checkExpiry({ gateways, traffic }: Entrant): Promise<void> {
+  const metrics = await scrape(gateways);
+  const made = metrics("spendgate_calls_total") / traffic.walk.callsEach;
+  assert(metrics("spendgate_sessions_active") < made, "no session expired");
+}
