@@ -66,16 +66,14 @@ export function entriesOf(scope: CallScope): Entry[] {
   const { call, plan, draft } = scope;
   const { caller } = call;
   return (caller.runId === undefined ? plan.meters : plan.runMeters).map((meter) => {
-    const { unit } = meter.limit;
     const row = meter.inSession ? scope.session : draft.row(meter.rowKey(caller));
     const untilMs = meter.untilMs(draft.nowMs);
     if (untilMs > 0) draft.expiresMs = Math.min(draft.expiresMs, untilMs);
     const used = row.sum(meter.usedFields, draft.nowMs);
     // A stale snapshot could hide counts by tool that a new count must start from.
-    if (meter.covers !== undefined && used === 0) {
-      const total = row.sum([unit], draft.nowMs);
-      row.guard([unit], total, total);
-    }
+    if (meter.covers !== undefined && used === 0) guardTotal(row, meter, 0, 0, draft.nowMs);
+    // As for a session, a refused call keeps a run's count alive.
+    if (meter.followsRun) row.ttlMs = meter.ttlMs(draft.nowMs);
     const unseeded = Math.max(0, meter.seed(row.fields, draft.nowMs) - used);
     const held = row.sum(meter.takenFields, draft.nowMs) - used;
     return {
@@ -88,6 +86,12 @@ export function entriesOf(scope: CallScope): Entry[] {
       held,
     };
   });
+}
+
+/** Calls can change a session's counts by tool without joining a limit's own count, but not without its total. */
+function guardTotal(session: RowDraft, { totalFields }: Meter, fall: number, rise: number, nowMs: number): void {
+  const total = session.sum(totalFields, nowMs);
+  session.guard(totalFields, total - fall, total + rise);
 }
 
 function isShadow({ meter }: Entry, scope: CallScope): boolean {
@@ -175,8 +179,10 @@ function full(entry: Entry, amount: number, { plan, draft }: CallScope): Obstacl
   const storedRoom = room - entry.unseeded;
   if (used + held <= room) {
     row.guard(meter.takenFields, -Infinity, storedRoom);
+    if (meter.covers !== undefined) guardTotal(row, meter, Infinity, room - used - held, draft.nowMs);
     return undefined;
   }
+  if (entry.unseeded > 0) guardTotal(row, meter, 0, 0, draft.nowMs);
   const lane = meter.lane(row.key);
   if (used <= room) {
     row.guard(meter.takenFields, storedRoom + 1, Infinity);

@@ -25,11 +25,15 @@ export class Meter {
   readonly usedFields: readonly string[];
   /** `usedFields` and the hold. */
   readonly takenFields: readonly string[];
+  /** The session's total in this limit's unit. */
+  readonly totalFields: readonly string[];
   readonly pace: Pace | undefined;
   /** The session's field that raises this limit, if grants do. */
   readonly grantField: string | undefined;
   /** The count is in the session's row, and ends with it. */
   readonly inSession: boolean;
+  /** The count is a named run's, and lasts as long as the run keeps calling. */
+  readonly followsRun: boolean;
   /** Set when the count is one of its own that the session's counts by tool may know better. */
   readonly covers: ((toolKey: string) => boolean) | undefined;
   readonly #ttlMs: number;
@@ -44,6 +48,8 @@ export class Meter {
     this.#globalRow = limitRow(this.identity, "");
     this.#quotaRow = limit.quota ? quotaRow(limit.upstream ?? "") : undefined;
     this.inSession = per === "session" && window === undefined && unit !== "concurrent";
+    this.followsRun = per === "run" && window === undefined;
+    this.totalFields = [unit];
 
     const ofSession = per === "session" || per === "run";
     this.grantField = ofSession && unit !== "concurrent" ? sessionFields.granted[unit] : undefined;
@@ -63,7 +69,7 @@ export class Meter {
     } else if (this.inSession && !narrowed && limit.tools === undefined) {
       // Every session records its totals and its counts by tool, so a cap added later loses nothing.
       this.tab = { unit, used: undefined, held: undefined, windowMs };
-      this.usedFields = [unit];
+      this.usedFields = this.totalFields;
     } else if (this.inSession && !narrowed && limit.tools?.literal) {
       this.tab = { unit, used: undefined, held, windowMs };
       this.usedFields = limit.tools.globs.map((key) => sessionFields.tool(unit, key));

@@ -150,9 +150,10 @@ export class Ticket {
   }
 
   #open({ meter, row, untilMs, unseeded, used }: Entry): void {
-    const { draft } = this.scope;
+    const { draft, plan } = this.scope;
     const { tab, pace } = meter;
-    if (unseeded > 0 && tab.used !== undefined)
+    // The counts by tool are copied only when they will miss this call, since no refund of theirs reaches the copy.
+    if (unseeded > 0 && tab.used !== undefined && !(this.#byTool && meter.covers?.(plan.key)))
       row.writes.push({ op: "advance", field: tab.used, floor: used, amount: 0 });
     openTab(row, tab, this.cost, untilMs);
     if (!meter.inSession) {

@@ -5,9 +5,14 @@ import fc from "fast-check";
 export const CENT = 10_000_000;
 export const WINDOW_MS = { "1s": 1000, "1m": 60_000, "10d": 864_000_000 };
 
-const maybe = (arbitrary, odds = 2) =>
+/** For a longer search: SPENDGATE_RUNS=5000 SPENDGATE_SEED=2 */
+export function search(quickRuns) {
+  return { numRuns: Number(process.env.SPENDGATE_RUNS ?? quickRuns), seed: Number(process.env.SPENDGATE_SEED ?? 1) };
+}
+
+export const maybe = (arbitrary, odds = 2) =>
   fc.oneof({ arbitrary: fc.constant(undefined), weight: odds }, { arbitrary, weight: 1 });
-const count = fc.integer({ min: 1, max: 8 });
+export const count = fc.integer({ min: 1, max: 8 });
 const price = fc.constantFrom(0.01, 0.02, 0.03, 0.05, 0);
 const url = "http://127.0.0.1:9";
 
@@ -45,7 +50,7 @@ const window = fc.oneof(
 );
 const amounts = { calls: (n) => n, concurrent: (n) => n, tokens: (n) => n * 100, usd: (n) => (n * 3) / 100 };
 
-const limit = fc.record({
+export const limit = fc.record({
   per: fc.constantFrom("session", "session", "tenant", "global", "run"),
   unit: fc.constantFrom("calls", "calls", "usd", "usd", "tokens", "concurrent"),
   size: count,
@@ -53,6 +58,7 @@ const limit = fc.record({
   window: maybe(window, 1),
   tool: maybe(tool),
   upstream: maybe(fc.nat(2), 4),
+  wait: maybe(fc.constantFrom("2s", "60s"), 1),
   shadow: maybe(fc.constant(true), 9),
 });
 
@@ -81,55 +87,61 @@ const gate = fc.record({
   leak: maybe(fc.constantFrom({ shadow: true }, { max_fires: 2 }, { cooldown: 30 }), 3),
 });
 
+const quota = fc.record({
+  unit: fc.constantFrom("calls", "calls", "concurrent"),
+  max: count,
+  window: fc.constantFrom("1s", "1m", "10d"),
+});
+
+/** What `policyOf` makes a policy from. */
+export const sketches = fc.record({
+  web: shapes.web,
+  kit: maybe(shapes.kit),
+  llm: maybe(shapes.llm, 1),
+  limits: fc.array(limit, { maxLength: 4, size: "max" }),
+  gates: fc.array(gate, { maxLength: 2 }),
+  quota: maybe(quota, 3),
+  keyed: fc.boolean(),
+});
+
+export const policies = sketches.map((sketch) => policyOf(sketch));
+
 /** `document` is the policy. The rest says what it means, for a model that shares no code with the engine. */
-export const policies = fc
-  .record({
-    web: shapes.web,
-    kit: maybe(shapes.kit),
-    llm: maybe(shapes.llm, 1),
-    limits: fc.array(limit, { maxLength: 4, size: "max" }),
-    gates: fc.array(gate, { maxLength: 2 }),
-    quota: maybe(fc.record({ calls: count, window: fc.constantFrom("1s", "1m", "10d") }), 5),
-    keyed: fc.boolean(),
-  })
-  .map(({ limits: drawnLimits, gates: drawnGates, quota, keyed, ...drawn }) => {
-    const served = Object.entries(drawn).filter(([, shape]) => shape);
-    const upstreams = Object.fromEntries(served.map(([name, [upstream]]) => [name, upstream]));
-    if (quota) upstreams.web = { ...upstreams.web, quota: { id: "quota", ...quota } };
-    const limits = drawnLimits.map(({ unit, size, override, window, upstream, ...rest }, i) => ({
-      ...rest,
-      ...(unit === "concurrent" ? {} : window),
-      id: `limit_${i}`,
-      unit,
-      max: amounts[unit](size),
-      acme: override && rest.per !== "global" ? amounts[unit](override) : undefined,
-      upstream: unit === "tokens" ? undefined : served[upstream]?.[0],
-    }));
-    const gates = drawnGates.map((one, i) => ({ ...one, id: `gate_${i}` }));
-    const overrides = Object.fromEntries(limits.map(({ id, acme }) => [id, acme]));
-    const keys = (name) => (keyed ? [`key-of-${name}`] : undefined);
-    const document = {
-      execution: { hooks: gates.map(hookOf) },
-      gateway: {
-        session_ttl: "365d",
-        upstreams,
-        tenants: { acme: { keys: keys("acme"), limits: overrides }, beta: { keys: keys("beta"), weight: 1 } },
-        limits: limits.map(({ unit, max, acme, ...rest }) => ({ ...rest, [unit]: max })),
-      },
-    };
-    if (quota) {
-      limits.push({
-        id: "quota",
-        per: "global",
-        upstream: "web",
-        unit: "calls",
-        max: quota.calls,
-        window: quota.window,
-      });
-    }
-    const targets = served.flatMap(([upstream, [, names]]) => names.map((name) => ({ upstream, name })));
-    return { document, limits, gates, targets, tenants: keyed ? ["acme", "beta"] : ["acme", "beta", "walk-in"] };
-  });
+export function policyOf({ limits: drawnLimits, gates: drawnGates, quota, keyed, ...drawn }, settings = {}) {
+  const served = Object.entries(drawn).filter(([, shape]) => shape);
+  const upstreams = Object.fromEntries(served.map(([name, [upstream]]) => [name, upstream]));
+  const limits = drawnLimits.map(({ unit, size, override, window, upstream, wait, name = "limit", ...rest }, i) => ({
+    ...rest,
+    ...(unit === "concurrent" ? {} : window),
+    id: `${name}_${i}`,
+    unit,
+    max: amounts[unit](size),
+    max_wait: unit === "concurrent" || window ? wait : undefined,
+    acme: override && rest.per !== "global" ? amounts[unit](override) : undefined,
+    upstream: unit === "tokens" ? undefined : served[upstream]?.[0],
+  }));
+  const gates = drawnGates.map((one, i) => ({ ...one, id: `gate_${i}` }));
+  const overrides = Object.fromEntries(limits.map(({ id, acme }) => [id, acme]));
+  const keys = (name) => (keyed ? [`key-of-${name}`] : undefined);
+  const document = {
+    execution: { hooks: gates.map(hookOf) },
+    gateway: {
+      session_ttl: "365d",
+      ...settings,
+      upstreams,
+      tenants: { acme: { keys: keys("acme"), limits: overrides }, beta: { keys: keys("beta"), weight: 1 } },
+      limits: limits.map(({ unit, max, acme, ...rest }) => ({ ...rest, [unit]: max })),
+    },
+  };
+  if (quota) {
+    const { unit, max } = quota;
+    const window = unit === "concurrent" ? undefined : quota.window;
+    upstreams.web = { ...upstreams.web, quota: { id: "quota", [unit]: max, window } };
+    limits.push({ id: "quota", per: "global", upstream: "web", unit, max, window });
+  }
+  const targets = served.flatMap(([upstream, [, names]]) => names.map((name) => ({ upstream, name })));
+  return { document, limits, gates, targets, tenants: keyed ? ["acme", "beta"] : ["acme", "beta", "walk-in"] };
+}
 
 function hookOf({ id, condition, tool, leak }) {
   const expression = { type: "expression", expr: condition.expr };
@@ -150,11 +162,11 @@ const IN_RUNS = [
 ];
 
 /** `lag` is how many turns of the microtask queue each commit takes to reach the store. */
-const arrival = fc.record({
+export const arrival = fc.record({
   target: fc.nat(20),
   tenant: fc.constantFrom(0, 0, 0, 1, 2),
-  // An agent names its runs on every call or on none. Runs may span sessions.
-  caller: fc.constantFrom(...[0, 0, 0, 1].map((n) => ({ session: `s${n}` })), ...IN_RUNS),
+  // Runs may span sessions, and a session may mix calls that name a run with calls that don't.
+  caller: fc.constantFrom(...[0, 0, 0, 1, 2].map((n) => ({ session: `s${n}` })), ...IN_RUNS),
   deep: fc.constantFrom(false, false, true),
   hold: fc.integer({ min: 1, max: 4 }),
   copies: fc.constantFrom(1, 1, 2, 6),
@@ -163,16 +175,18 @@ const arrival = fc.record({
 });
 
 /** `share` is the part of its hold that a model call really used. */
-const ending = fc.record({
+export const ending = fc.record({
   pick: fc.nat(20),
   share: fc.constantFrom(1, 1, 0.5, 0.1),
   unsent: maybe(fc.constant(true), 6),
 });
 
+/** Within a few days of the end of a month, in UTC and in Tokyo. */
+export const startMs = fc.integer({ min: Date.UTC(2027, 0, 29), max: Date.UTC(2027, 1, 1) });
+
 /** In each step the clock moves, and then calls arrive and end all at once. */
 export const traffic = fc.record({
-  // Within a few days of the end of a month, in UTC and in Tokyo.
-  startMs: fc.integer({ min: Date.UTC(2027, 0, 29), max: Date.UTC(2027, 1, 1) }),
+  startMs,
   steps: fc.array(
     fc.record({
       afterMs: fc.oneof(

@@ -7,7 +7,7 @@ const OFFSET_MS = { UTC: 0, "Asia/Tokyo": 9 * 3_600_000 };
 
 const spelt = (name) => name.toLowerCase().replace(/_+/, ".");
 
-function picks(tool, { name }) {
+export function picks(tool, { name }) {
   const matches = (glob) => (glob.endsWith("*") ? spelt(name).startsWith(glob.slice(0, -1)) : spelt(name) === glob);
   return tool === undefined || tool.split("|").some(matches);
 }
@@ -27,16 +27,18 @@ export function periodOf(window, timezone, atMs) {
   return { day, week: Math.floor((day + 3) / 7), month: local.getUTCFullYear() * 12 + local.getUTCMonth() }[window];
 }
 
-export function maxFor({ unit, max, acme }, { tenant }) {
+/** `granted` is what an operator has granted to the call's session, by unit. */
+export function maxFor({ per, unit, max, acme }, { tenant, granted }) {
   const written = tenant === "acme" ? (acme ?? max) : max;
-  return unit === "usd" ? Math.round(written * 1e9) : written;
+  const extra = per === "session" || per === "run" ? (granted?.[unit] ?? 0) : 0;
+  return (unit === "usd" ? Math.round(written * 1e9) : written) + extra;
 }
 
 export function sum(calls, amount) {
   return calls.reduce((total, call) => total + amount(call), 0);
 }
 
-function sharing(limit, call, admitted) {
+export function sharing(limit, call, admitted) {
   return admitted.filter((other) => applies(limit, other) && ownerOf(limit.per, other) === ownerOf(limit.per, call));
 }
 
@@ -75,17 +77,25 @@ export function limitMayStop(limit, call, step) {
     return (!isHeld && (slides || mayHold(other, step)) ? other.held : other.charged)[unit] ?? 1;
   };
   const wanted = call.held[unit] ?? 1;
-  return wanted > 0 && sum(sharing(limit, call, step.admitted), amount) + wanted > maxFor(limit, call);
+  // The run of a call that names none is its whole session.
+  const counted = limit.per === "run" && call.run === undefined ? { ...limit, per: "session" } : limit;
+  return wanted > 0 && sum(sharing(counted, call, step.admitted), amount) + wanted > maxFor(limit, call);
 }
 
 export function gateMayStop({ tool, condition, leak }, call, step) {
   if (leak?.shadow || !picks(tool, call)) return false;
   if (!call.priced && condition.expr.includes("cost_")) return true;
   const own = sharing({ per: "session" }, call, step.admitted);
-  return condition.holds({
-    deep: call.deep,
-    calls: own.length,
-    searches: own.filter((other) => picks("web.search", other)).length,
-    usd: sum(own, (other) => (mayHold(other, step) ? other.held : other.charged).usd),
-  });
+  return condition.holds(seenByHooks(call, own, (other) => (mayHold(other, step) ? other.held : other.charged).usd));
+}
+
+/** A hook doesn't see what was granted as spent. */
+export function seenByHooks({ deep, granted }, earlier, usdOf) {
+  const less = (amount, unit) => Math.max(0, amount - (granted?.[unit] ?? 0));
+  return {
+    deep,
+    calls: less(earlier.length, "calls"),
+    searches: less(earlier.filter((other) => picks("web.search", other)).length, "calls"),
+    usd: less(sum(earlier, usdOf), "usd"),
+  };
 }
