@@ -1,6 +1,7 @@
 import type { Store } from "../stores/store.ts";
 import { FairLine, FifoLine } from "./fair-line.ts";
 import { Fleet } from "./fleet.ts";
+import type { Timers } from "./timers.ts";
 
 /** A shared store announces nothing, so a blocked lane asks again this often. */
 const QUOTA_POLL_MS = 20;
@@ -33,6 +34,7 @@ export class Lane {
   readonly #fleet: Fleet | undefined;
   readonly #quotaTtlMs: number;
   readonly #pollMs: number;
+  readonly #timers: Timers;
   readonly #onIdle: () => void;
   #trying = 0;
   #running = false;
@@ -42,11 +44,12 @@ export class Lane {
   #fresh = true;
   #exchangedMs = -Infinity;
   #lastTurn = 0;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelTimer: (() => void) | undefined;
 
-  constructor(key: string, first: Queued, store: Store, onIdle: () => void) {
+  constructor(key: string, first: Queued, store: Store, timers: Timers, onIdle: () => void) {
     const quotaTtlMs = first.quotaTtlMs(key);
     this.key = key;
+    this.#timers = timers;
     this.#onIdle = onIdle;
     this.#quotaTtlMs = quotaTtlMs ?? 0;
     this.#fleet = store.shared && quotaTtlMs !== undefined ? new Fleet(store, key) : undefined;
@@ -89,14 +92,14 @@ export class Lane {
 
   async #run(): Promise<void> {
     this.#running = true;
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
     let sleepMs: number | undefined;
     // Tried one at a time, a lane would pass one call for each trip to the store, and never catch up with a fast quota.
     for (let streak = 0; this.#line.size > 0 && (sleepMs === undefined || this.#woken); streak++) {
       this.#woken = false;
       if (sleepMs !== undefined) streak = 0;
-      if (this.#fleet && (this.#fresh || this.#yields() || performance.now() - this.#exchangedMs >= QUOTA_POLL_MS)) {
+      if (this.#fleet && (this.#fresh || this.#yields() || this.#timers.nowMs() - this.#exchangedMs >= QUOTA_POLL_MS)) {
         await this.#exchange(this.#fleet);
       }
       sleepMs = await this.#try(Math.min(Math.ceil(2 ** (streak - 1)), MAX_TRIED_AT_ONCE));
@@ -142,14 +145,14 @@ export class Lane {
     this.#fresh = false;
     await fleet.exchange(this.#line.nextTag(), this.#line.longest(ADVERTISED_TENANTS), this.#blocked, this.#quotaTtlMs);
     this.#line.catchUp(fleet.virtual, fresh);
-    this.#exchangedMs = performance.now();
+    this.#exchangedMs = this.#timers.nowMs();
   }
 
   #later(ms: number): void {
     if (this.#running) this.#woken = true;
     else {
-      clearTimeout(this.#timer);
-      this.#timer = setTimeout(() => this.wake(), Math.ceil(ms));
+      this.#cancelTimer?.();
+      this.#cancelTimer = this.#timers.after(Math.ceil(ms), () => this.wake());
     }
   }
 
@@ -157,6 +160,6 @@ export class Lane {
     if (!this.#fresh) void this.#fleet?.exchange(Infinity, [], false, this.#quotaTtlMs);
     this.#fresh = true;
     this.#blocked = false;
-    this.#timer = setTimeout(this.#onIdle, LINGER_MS).unref();
+    this.#cancelTimer = this.#timers.after(LINGER_MS, this.#onIdle);
   }
 }

@@ -6,6 +6,7 @@ import type { RuntimeState } from "../runtime.ts";
 import type { Store } from "../stores/store.ts";
 import type { Admitter } from "./admitter.ts";
 import { Lane, type Queued } from "./lane.ts";
+import { systemTimers, type Timers } from "./timers.ts";
 import { type Room, Waiter, type Waiting } from "./waiter.ts";
 
 /** Every lane of one gateway. */
@@ -13,6 +14,7 @@ export class Queues implements Room {
   /** The turn of a call that has just arrived. */
   readonly arrival: Turn = { waitedMs: 0, free: false, behind: (lane) => this.isBusy(lane), leads: () => false };
   readonly admitter: Admitter;
+  readonly timers: Timers;
   readonly #store: Store;
   readonly #lanes = new Map<string, Lane>();
   /** By tenant, oldest first. */
@@ -20,9 +22,10 @@ export class Queues implements Room {
   #size = 0;
   #reloaded: Plans | undefined;
 
-  constructor(store: Store, admitter: Admitter) {
+  constructor(store: Store, admitter: Admitter, timers = systemTimers) {
     this.#store = store;
     this.admitter = admitter;
+    this.timers = timers;
   }
 
   wait(call: Call, plan: Plan, obstacle: Obstacle): Waiting {
@@ -65,7 +68,7 @@ export class Queues implements Room {
     for (const [tenant, waiters] of this.#waiters) {
       for (const { upstream, sinceMs } of waiters) {
         const key = `${tenant}\t${upstream}`;
-        const group = groups.get(key) ?? { upstream, tenant, calls: 0, oldestMs: performance.now() - sinceMs };
+        const group = groups.get(key) ?? { upstream, tenant, calls: 0, oldestMs: this.timers.nowMs() - sinceMs };
         group.calls++;
         groups.set(key, group);
       }
@@ -78,7 +81,7 @@ export class Queues implements Room {
   }
 
   lane(key: string, first: Queued): Lane {
-    const lane = this.#lanes.get(key) ?? new Lane(key, first, this.#store, () => this.#lanes.delete(key));
+    const lane = this.#lanes.get(key) ?? new Lane(key, first, this.#store, this.timers, () => this.#lanes.delete(key));
     this.#lanes.set(key, lane);
     return lane;
   }

@@ -4,6 +4,7 @@ import type { Plan } from "../../policies/engine/plan.ts";
 import { refusal } from "../../policies/engine/wording.ts";
 import type { Admitter, FinalVerdict, Verdict } from "./admitter.ts";
 import { type Lane, type Queued, TURN_MS } from "./lane.ts";
+import type { Timers } from "./timers.ts";
 
 const QUEUE_FULL = refusal(
   "rate_limited",
@@ -25,6 +26,7 @@ export interface Waiting {
 /** What a waiting call needs of the queues. */
 export interface Room {
   readonly admitter: Admitter;
+  readonly timers: Timers;
   /** The plan for the same tool under the policy now in force. */
   current(plan: Plan): Plan;
   isBusy(lane: string): boolean;
@@ -41,7 +43,7 @@ export class Waiter implements Waiting, Queued, Turn {
   readonly weight: number;
   readonly cost: number;
   readonly free = false;
-  readonly sinceMs = performance.now();
+  readonly sinceMs: number;
   waitedMs = 0;
   readonly #queues: Room;
   readonly #call: Call;
@@ -53,13 +55,14 @@ export class Waiter implements Waiting, Queued, Turn {
   /** Undefined while the call is being tried. */
   #lane: Lane | undefined;
   #triedIn: Lane | undefined;
-  #deadline: NodeJS.Timeout | undefined;
+  #cancelDeadline: (() => void) | undefined;
   #maxWaitMs = 0;
   #expiredAtMs = 0;
   #abandoned = false;
 
   constructor(queues: Room, call: Call, plan: Plan) {
     this.#queues = queues;
+    this.sinceMs = queues.timers.nowMs();
     this.#call = call;
     this.#plan = plan;
     this.tenant = call.caller.tenant;
@@ -137,16 +140,16 @@ export class Waiter implements Waiting, Queued, Turn {
   /** False if the call is being tried, and so holds no place. */
   shed(): boolean {
     if (!this.#leave()) return false;
-    this.waitedMs = performance.now() - this.sinceMs;
+    this.waitedMs = this.#queues.timers.nowMs() - this.sinceMs;
     this.#finish(this.#queues.admitter.turnAway(this.#call, this.#plan, QUEUE_FULL));
     return true;
   }
 
   #setDeadline(maxWaitMs: number): void {
     this.#maxWaitMs = maxWaitMs;
-    clearTimeout(this.#deadline);
-    const leftMs = this.#expiredAtMs >= maxWaitMs ? 0 : this.sinceMs + maxWaitMs - performance.now();
-    this.#deadline = setTimeout(() => this.expire(maxWaitMs), Math.max(0, leftMs));
+    this.#cancelDeadline?.();
+    const leftMs = this.#expiredAtMs >= maxWaitMs ? 0 : this.sinceMs + maxWaitMs - this.#queues.timers.nowMs();
+    this.#cancelDeadline = this.#queues.timers.after(Math.max(0, leftMs), () => this.expire(maxWaitMs));
   }
 
   #leave(): boolean {
@@ -158,7 +161,7 @@ export class Waiter implements Waiting, Queued, Turn {
 
   /** Undefined if the try threw; the error goes to whoever awaits the verdict. */
   async #try(): Promise<Verdict | undefined> {
-    const elapsedMs = performance.now() - this.sinceMs;
+    const elapsedMs = this.#queues.timers.nowMs() - this.sinceMs;
     this.waitedMs = Math.max(elapsedMs, this.#expiredAtMs);
     try {
       this.#plan = this.#queues.current(this.#plan);
@@ -175,7 +178,7 @@ export class Waiter implements Waiting, Queued, Turn {
   }
 
   #finish(verdict: FinalVerdict | undefined): void {
-    clearTimeout(this.#deadline);
+    this.#cancelDeadline?.();
     this.#queues.forget(this);
     this.#resolve(verdict);
   }
