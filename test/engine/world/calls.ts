@@ -1,6 +1,5 @@
 /** Turns drawn policies and calls into what the engine takes, and keeps a record of each call for the model. */
 
-import { stringify } from "yaml";
 import { Plans } from "../../../policies/engine/plan.ts";
 import { loadPolicy } from "../../../policies/load/load.ts";
 import { NO_CHARGE } from "../../../policies/usage.ts";
@@ -10,8 +9,7 @@ import { CENT } from "./arbitraries.ts";
 const UNKNOWN_PRICE = 99 * CENT;
 
 export async function plansOf(document) {
-  const text = stringify(document, { aliasDuplicateObjects: false });
-  return new Plans(await loadPolicy([{ file: "app.yaml", text }], { env: {} }));
+  return new Plans(await loadPolicy([{ file: "app.yaml", text: JSON.stringify(document) }], { env: {} }));
 }
 
 export function callsOf(arrivals, { targets, tenants }) {
