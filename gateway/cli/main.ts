@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import * as admin from "./admin.ts";
 import * as audit from "./audit.ts";
@@ -11,6 +12,7 @@ import * as start from "./start.ts";
 
 const program = new Command("spendgate")
   .description("A reverse proxy that caps what AI agents spend on paid APIs")
+  .version(createRequire(import.meta.url)("spendgate/package.json").version)
   .showHelpAfterError("Add --help for usage.")
   .exitOverride();
 for (const command of [serve, start, demo, check, bound, replay, audit, admin]) command.register(program);

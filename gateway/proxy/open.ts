@@ -52,8 +52,8 @@ function planOf({ site, mount, request, standIn }: Exchange, dialogue: Dialogue,
   if (capsByToolName && !settings.shadow && mount.routed.length === 0 && !protocol.namesCalls) {
     throw new Failure(
       "tool_not_named",
-      "The policy caps tools by name, and nothing names this call. Send the header x-tool-name, " +
-        `start the gateway with --tool NAME, or give the upstream ${upstream.name} a tool: or routes.`,
+      "The policy caps tools by name, and nothing names this call. Send the header x-tool-name, or " +
+        (upstream.root ? "start the gateway with --tool NAME." : `give upstream "${upstream.name}" a tool: or routes.`),
     );
   }
   return site.plans.for(upstream, mount.unnamedTool);

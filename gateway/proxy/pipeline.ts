@@ -115,6 +115,7 @@ export class Pipeline {
         fault = this.#failure(error);
       }
       // Every admitted call comes through here once, however it ended.
+      const atMs = this.#store.nowMs();
       const ending = trip.ending();
       const settling = this.admitter.settle(admitted, ending);
       if (admitted.decision.type === "forward") this.queues.released(admitted.decision.ticket);
@@ -124,7 +125,7 @@ export class Pipeline {
         const delivering = fault === undefined ? trip.deliver() : undefined;
         if (delivering !== undefined) await delivering;
       } finally {
-        const settled = { ending, seq, atMs: this.#store.nowMs(), unsent: !trip.sent, uncacheable: trip.uncacheable };
+        const settled = { ending, seq, atMs, unsent: !trip.sent, uncacheable: trip.uncacheable };
         this.#record(outcomeOf(trip.complete ? "forwarded" : "failed", admitted, exchange, waitedMs, settled));
       }
       if (trip.retriable) await this.#retry(exchange, release);

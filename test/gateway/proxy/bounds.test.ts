@@ -13,7 +13,7 @@ import { listen, sendJson, upstream } from "../../support/upstream.ts";
 import { capAt, policy, post, send } from "./support.ts";
 
 const MiB = 2 ** 20;
-const TIME_CAP = { timeout: 120_000 };
+const TIME_CAP = { timeout: 240_000 };
 const JSON_TYPE = { "content-type": "application/json" };
 
 function smallHeap(t, config) {

@@ -104,7 +104,7 @@ test("a header names a call only when nothing else does", async (t) => {
   for (const name of ["web.search", "Web__Search", ["web.search", "web.search"]])
     assert.equal(await status("/x", name), 429);
   assert.equal(await status("/x", ["free", "web.search"]), 400);
-  assert.match((await send(running, "/x")).json.message, /x-tool-name/);
+  assert.match((await send(running, "/x")).json.message, /x-tool-name, or start the gateway with --tool/);
   assert.equal(api.seen.length, 1);
 });
 

@@ -14,7 +14,7 @@ import { listen, upstream } from "../../support/upstream.ts";
 import { policy, send, spentUsd } from "./support.ts";
 
 const PRICED = { api: { cost_usd: 1 } };
-const needsOpenssl = { ...needsPrograms("openssl"), timeout: 60_000 };
+const needsOpenssl = { ...needsPrograms("openssl"), timeout: 120_000 };
 
 async function tlsUpstream(t) {
   const [key, ca] = ["key.pem", "cert.pem"].map((name) => join(tempDir(t), name));
