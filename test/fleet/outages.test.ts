@@ -62,13 +62,16 @@ async function underLoad(t, store, fault) {
   assert.equal((await search(fleet[0], "one too many")).status, 429);
   for (const res of parked) sendJson(res, {});
   await probes;
+  return { fleet, forwarded: forwardedBySession(api) };
+}
 
+function forwardedBySession(api) {
   const forwarded = new Map();
   for (const { url } of api.seen) {
     const session = decodeURIComponent(url.split("=")[1]);
     forwarded.set(session, (forwarded.get(session) ?? 0) + 1);
   }
-  return { fleet, forwarded };
+  return forwarded;
 }
 
 /** Holds each session's count in Redis to what the upstream saw of it: equal, or with `lossy`, no greater. */
@@ -150,6 +153,21 @@ describe("a gateway without its Redis", needsRedis, () => {
     assert.equal(api.seen.length, 2);
   });
 
+  for (const fault of ["kill", "freeze"]) {
+    test(`after a ${fault} still answers with the replies that it stored, to their own session`, async (t) => {
+      const [server, api] = [await redis(t), await upstream(t)];
+      const config = searchPolicy(api.url, { limits }, { tool: { cache: true } });
+      const one = await gateway(t, { config, store: server.address });
+      await until(async () => (await search(one, "a", "known")).status === 200);
+      await server[fault]();
+      const { status, body } = await search(one, "a", "known");
+      assert.deepEqual([status, body.n, body.spendgate.cached], [200, 1, true]);
+      assert.equal((await search(one, "a", "new")).status, 503);
+      assert.equal((await search(one, "b", "known")).status, 503);
+      assert.equal(api.seen.length, 1);
+    });
+  }
+
   for (const [mode, status, forwarded] of [
     [undefined, 503, 0],
     ["allow", 200, 3],
@@ -179,4 +197,46 @@ test("the slots of a killed gateway come free when its leases end", needsRedis, 
   await until(async () => (await search(survivor, "c")).status === 200);
   const store = await open(t, server.url);
   assert.equal((await store.read(sessionRow("default", "a"))).calls, 1);
+});
+
+test("a gateway killed under load loses no count, passes no cap and keeps no slot", needsRedis, async (t) => {
+  const server = await redis(t);
+  let parked;
+  const api = await upstream(t, (_, res) => (parked ? parked.push(res) : sendJson(res, {})));
+  const limits = [
+    { id: "cap", per: "session", calls: CAP },
+    { id: "slots", per: "global", concurrent: SLOTS },
+  ];
+  const [config, store] = [searchPolicy(api.url, { limits }), `${server.url}&lease=3s`];
+  const doomed = await serve(t, [policyFile(t, config), "--store", store]);
+  const survivor = await gateway(t, { config, store });
+  const sessions = new Set();
+  const runIntoCap = async (one, session) => {
+    sessions.add(session);
+    while ((await search(one, session)).body.spendgate?.hook !== "cap");
+  };
+  const agent = async (_, id) => {
+    for (let round = 0; ; round++) await runIntoCap(doomed, `${id}-${round}`);
+  };
+  const agents = Promise.allSettled(Array.from({ length: 12 }, agent));
+  await until(() => api.seen.length >= 200);
+  parked = [];
+  await until(() => parked.length === SLOTS, "the doomed gateway held every slot");
+  assert.equal((await search(survivor, "early")).status, 429);
+  await doomed.kill();
+  await agents;
+
+  parked = [];
+  const fillSlot = (_, i) => until(async () => (await search(survivor, `probe-${i}`)).status === 200);
+  const probes = Promise.all(Array.from({ length: SLOTS }, fillSlot));
+  await until(() => parked.length === SLOTS, "every slot came free");
+  assert.equal((await search(survivor, "late")).status, 429);
+  for (const res of parked) sendJson(res, {});
+  parked = undefined;
+  await probes;
+
+  for (const session of [...sessions]) await runIntoCap(survivor, session);
+  const forwarded = forwardedBySession(api);
+  for (const session of sessions) assert.equal(forwarded.get(session), CAP);
+  await assertCharged(t, server.url, forwarded);
 });

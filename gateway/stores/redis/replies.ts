@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { decode } from "@msgpack/msgpack";
+import { LocalCache } from "../../cache/local-cache.ts";
 import type { CachedReply, ReplyCache } from "../../cache/reply-cache.ts";
 import type { StoreClock } from "./clock.ts";
 import { type Connection, within } from "./connection.ts";
@@ -30,6 +31,9 @@ const PUT_INTERVAL_MS = 3;
 /** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
 const SECOND_LOOK_MS = 15;
 
+/** This gateway's latest replies, which answer for Redis while it is away. */
+const MAX_STANDBY_BYTES = 8 * MiB;
+
 /** The reply cache that a fleet shares. Puts travel together, and so do a turn's gets. */
 export class RedisReplies implements ReplyCache {
   errors = 0;
@@ -39,6 +43,7 @@ export class RedisReplies implements ReplyCache {
   /** Counters matter more than bodies, so the cache gets at most half of a Redis with a `maxmemory`. */
   private allowedBytes = Number.POSITIVE_INFINITY;
   private readonly puts = new SegmentWriter();
+  private readonly standby: LocalCache;
   private unsentBytes = 0;
   /** Counts on from a random start, so that no two gateways name a segment alike. */
   private readonly segmentId = randomBytes((SEGMENT_ID_BYTES * 3) / 4);
@@ -55,6 +60,7 @@ export class RedisReplies implements ReplyCache {
     this.clock = clock;
     this.wantedBytes = budgetBytes;
     this.timeoutMs = timeoutMs;
+    this.standby = new LocalCache(Math.min(budgetBytes, MAX_STANDBY_BYTES), () => clock.nowMs());
   }
 
   private get budgetBytes(): number {
@@ -62,6 +68,7 @@ export class RedisReplies implements ReplyCache {
   }
 
   put(shelf: string, key: string, label: string, reply: CachedReply, ttlMs: number): void {
+    this.standby.put(shelf, key, "", reply, ttlMs);
     if (this.unsentBytes > MAX_UNSENT_BYTES) {
       this.errors++;
       return;
@@ -82,7 +89,7 @@ export class RedisReplies implements ReplyCache {
   }
 
   async get(shelf: string, key: string): Promise<CachedReply | undefined> {
-    if (!this.connection()) return undefined;
+    if (!this.connection()) return this.standby.get(shelf, key);
     const name = digest(shelf) + digest(key);
     const entry = await new Promise<Buffer | undefined>((resolve) => {
       if (this.gets.size === 0) setImmediate(() => void this.sendGets());
@@ -90,7 +97,8 @@ export class RedisReplies implements ReplyCache {
       if (waiting) waiting.push(resolve);
       else this.gets.set(name, [resolve]);
     });
-    return entry && decodeEntry(entry);
+    if (entry) return decodeEntry(entry);
+    return this.connection() ? undefined : this.standby.get(shelf, key);
   }
 
   async labels(shelf: string, count: number): Promise<string[]> {
@@ -102,6 +110,7 @@ export class RedisReplies implements ReplyCache {
 
   resize(budgetBytes: number): void {
     this.wantedBytes = budgetBytes;
+    this.standby.resize(Math.min(budgetBytes, MAX_STANDBY_BYTES));
   }
 
   /** Drops what has expired or exceeds the budget, and learns how much is in use and how much Redis can hold. */

@@ -51,17 +51,14 @@ local problem = unfit()
 if problem then return redis.error_reply('UNFIT ' .. problem) end
 `;
 
+const inspectedMember = [prelude, inspection, ranks, rows, writes, membership].join("\n");
+
 /**
  * Starts a new epoch, so that nothing sent earlier can apply any more, and reports what did apply. Asking twice
  * gives the same answer. ARGV[5] names the store if it is new, and ARGV[6] lists the leases the gateway may hold.
  */
 export const resumeScript = new Script(
-  prelude,
-  inspection,
-  ranks,
-  rows,
-  writes,
-  membership,
+  inspectedMember,
   `
 if record and storedEpoch > epoch then return redis.error_reply('ERR a later connection has taken over') end
 if not record then
@@ -97,12 +94,7 @@ return pack({ now, call('HGET', META, 'id'), sequence or 0, receipt or false, mi
  * deletion, after which Redis lets a script write even when full: this is what makes room again.
  */
 export const tendScript = new Script(
-  prelude,
-  inspection,
-  ranks,
-  rows,
-  writes,
-  membership,
+  inspectedMember,
   `
 call('DEL', PREFIX)
 local current = storedEpoch == epoch
