@@ -46,6 +46,19 @@ export interface Ask {
 /** The output that a call is held for when it sets no limit. */
 export const OPEN_OUTPUT_TOKENS = 16_384;
 
+/** Models that write less than that, and whose providers reject a higher limit. The price list does not say. */
+const WRITES_4K = /^(?:ft:)?gpt-(?:3\.?5-turbo|4-turbo|4-\d{4}-(?:vision-)?preview|4o-2024-05-13)|^claude-3-[a-z]/;
+const WRITES_8K = /^(?:claude-3-5-|gemini-(?:1\.5|2\.0)-(?!flash-thinking))/;
+/** Its prompt and its output share 8,192 tokens. */
+const FIRST_GPT_4 = /^gpt-4(?:-0314|-0613)?$/;
+
+/** What to hold for a call that sets no limit, and so the most that the gateway would write in as one. */
+export function openOutputTokens(model: string, inputTokens: number): number {
+  if (WRITES_4K.test(model)) return 4096;
+  if (WRITES_8K.test(model)) return 8192;
+  return FIRST_GPT_4.test(model) && inputTokens < 8192 ? 8192 - inputTokens : OPEN_OUTPUT_TOKENS;
+}
+
 /**
  * The limit that a request sets under either of two names. Servers differ on which name wins, and some take zero or
  * less for no limit, so the answer is the most that any of them would allow.

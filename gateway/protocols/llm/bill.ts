@@ -1,6 +1,6 @@
 import { type Charge, type Estimate, NO_CHARGE, toNanodollars } from "../../../policies/usage.ts";
 import type { JsonObject } from "../json/parse.ts";
-import { type Api, type Ask, OPEN_OUTPUT_TOKENS } from "./api.ts";
+import { type Api, type Ask, openOutputTokens } from "./api.ts";
 import type { PriceBook } from "./prices.ts";
 import { Prompt } from "./prompt.ts";
 import { type Rates, ratesFor, tokenCost } from "./rates.ts";
@@ -35,11 +35,12 @@ export class Bill {
     const prompt = new Prompt(request, bytes, api.scale);
     this.#input.input = prompt.tokens + (this.ask.addedTokens ?? 0);
     this.#input.inputAudio = prompt.audioTokens;
-    this.#outputLimit = Math.min((this.ask.outputLimit ?? OPEN_OUTPUT_TOKENS) * this.ask.choices, MAX_TOKENS);
-    this.estimate = this.#hold(prompt);
+    const limit = this.ask.outputLimit ?? openOutputTokens(model, this.#input.input);
+    this.#outputLimit = Math.min(limit * this.ask.choices, MAX_TOKENS);
+    this.estimate = this.#hold(prompt, limit);
   }
 
-  #hold(prompt: Prompt): Estimate {
+  #hold(prompt: Prompt, limit: number): Estimate {
     const { outputLimit, choices, tier, premium = 1, webSearches = 0, unmeterable } = this.ask;
     const { input } = this.#input;
     // The reply decides the tier, so a discount that was only asked for is not counted on.
@@ -58,7 +59,7 @@ export class Bill {
       tokens: input + this.#outputLimit,
       nanodollars,
       metered: true,
-      openOutput: outputLimit === undefined ? { limit: OPEN_OUTPUT_TOKENS, choices, nanodollarsPerToken } : undefined,
+      openOutput: outputLimit === undefined ? { limit, choices, nanodollarsPerToken } : undefined,
       unmeterable,
     };
   }

@@ -55,6 +55,20 @@ function searches(tool: unknown): boolean {
   return Object.keys(objectOf(tool)).some((name) => /^google_?search/i.test(name));
 }
 
+/** The price list leaves out Google's service tiers. Vertex reports them as kinds of traffic. */
+const TIER_PREMIUMS = new Map([
+  ["priority", 1.8],
+  ["on_demand_priority", 1.8],
+  ["flex", 0.5],
+  ["on_demand_flex", 0.5],
+  ["standard", 1],
+  ["on_demand", 1],
+]);
+
+function premiumOf(tier: unknown): number | undefined {
+  return typeof tier === "string" ? TIER_PREMIUMS.get(tier.toLowerCase()) : undefined;
+}
+
 export const generate: Api = {
   scale: { text: 1, image: 2500 },
   cachesUnasked: false,
@@ -64,6 +78,8 @@ export const generate: Api = {
       streams: false,
       outputLimit: declaredLimit(member(config, limitName(config))),
       choices: countOf(member(config, spelling(config, "candidateCount", "candidate_count"))) || 1,
+      // The reply decides the tier, so a discount that was only asked for is not counted on.
+      premium: Math.max(1, premiumOf(request[spelling(request, "serviceTier", "service_tier")]) ?? 1),
       webSearches: [request.tools].flat().some(searches) ? 1 : 0,
     };
   },
@@ -81,7 +97,10 @@ export const generate: Api = {
       const candidates = listOf(reply.candidates).map(objectOf);
       noteSearches(candidates, tally);
       const finished = candidates.some(({ finishReason }) => finishReason);
-      if (isObject(reply.usageMetadata)) tally.report(usageOf(reply.usageMetadata), finished ? "final" : "running");
+      const reported = reply.usageMetadata;
+      if (!isObject(reported)) return false;
+      tally.report(usageOf(reported), finished ? "final" : "running");
+      tally.premium = premiumOf(reported.serviceTier ?? reported.trafficType) ?? tally.premium;
       return false;
     },
   },

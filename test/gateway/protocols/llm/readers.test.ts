@@ -127,6 +127,17 @@ test("the reply's service tier and region set the price", () => {
   assert.equal(answer(messages({}), { usage: { ...usage, inference_geo: "us" } }).charge.nanodollars, 3.3e6);
 });
 
+test("Gemini's service tiers are charged as served, or else as asked but with no discount", () => {
+  const cost = (serviceTier, served) =>
+    answer(generate({ serviceTier }), { usageMetadata: { promptTokenCount: 1000, ...served } }).charge.nanodollars;
+  assert.deepEqual([cost(), cost("priority"), cost("flex")], [300_000, 540_000, 300_000]);
+  assert.equal(cost("priority", { serviceTier: "standard" }), 300_000);
+  assert.equal(cost("flex", { serviceTier: "flex" }), 150_000);
+  assert.equal(cost(undefined, { trafficType: "ON_DEMAND_PRIORITY" }), 540_000);
+  const perToken = (body) => generate(body).estimate.openOutput.nanodollarsPerToken;
+  assert.deepEqual([perToken({}), perToken({ service_tier: "priority" })], [2500, 4500]);
+});
+
 test("server-side searches are charged their fees", () => {
   const output = [
     { type: "web_search_call", action: { type: "search" } },

@@ -7,7 +7,7 @@ import { ApiError, GoogleGenAI } from "@google/genai";
 import { generateText, streamText } from "ai";
 import OpenAI from "openai";
 import { sendJson } from "../../../support/upstream.ts";
-import { completion, openStream, provider } from "./sockets.ts";
+import { completion, onEachStore, openStream, provider } from "./sockets.ts";
 import { hello, sse } from "./support.ts";
 
 const named = (...events) => events.map((event) => `event: ${event.type}\n${sse(event)}`).join("");
@@ -181,11 +181,22 @@ test("Vercel ai's default retries end at a spent cap, with our message", async (
   await assert.rejects(generateText({ model: languageModel, prompt: "Hello", maxOutputTokens: 100 }), /\$0\.05/);
 });
 
-test("the openai SDK retries a short rate limit to success", async (t) => {
-  const limits = [{ id: "rate", per: "session", calls: 1, window: "500ms" }];
-  const { url, seen } = await provider(t, { respond, limits });
-  const { attempts, counting } = counted();
-  const { completions } = new OpenAI({ baseURL: `${url}/llm/v1`, apiKey: "key", fetch: counting }).chat;
-  while (!attempts.includes(429)) await completions.create(ask);
-  assert.deepEqual([attempts.at(-1), seen.length], [200, attempts.filter((status) => status === 200).length]);
+onEachStore((provider) => {
+  test("the openai SDK makes one attempt at a spent cap", async (t) => {
+    const { url } = await provider(t, { respond, limits: [{ id: "cap", per: "session", calls: 1 }] });
+    const { attempts, counting } = counted();
+    const { completions } = new OpenAI({ baseURL: `${url}/llm/v1`, apiKey: "key", fetch: counting }).chat;
+    await completions.create(ask);
+    await assert.rejects(completions.create(ask), OpenAI.RateLimitError);
+    assert.deepEqual(attempts, [200, 429]);
+  });
+
+  test("the openai SDK retries a short rate limit to success", async (t) => {
+    const limits = [{ id: "rate", per: "session", calls: 1, window: "500ms" }];
+    const { url, seen } = await provider(t, { respond, limits });
+    const { attempts, counting } = counted();
+    const { completions } = new OpenAI({ baseURL: `${url}/llm/v1`, apiKey: "key", fetch: counting }).chat;
+    while (!attempts.includes(429)) await completions.create(ask);
+    assert.deepEqual([attempts.at(-1), seen.length], [200, attempts.filter((status) => status === 200).length]);
+  });
 });

@@ -1,5 +1,7 @@
 import { request } from "node:http";
+import { describe } from "node:test";
 import { gateway } from "../../../support/gateway.ts";
+import { stores } from "../../../support/observe.ts";
 import { until } from "../../../support/until.ts";
 import { sendJson, upstream } from "../../../support/upstream.ts";
 import { hello } from "./support.ts";
@@ -18,10 +20,13 @@ export function openStream(res) {
 }
 
 /** A gateway with one upstream, `llm`, in front of a provider that answers with `respond`. */
-export async function provider(t, { protocol = "openai", respond, limits = [], settings, config } = {}) {
+export async function provider(
+  t,
+  { protocol = "openai", respond, limits = [], settings, config, store = "memory" } = {},
+) {
   const { url, seen } = await upstream(t, respond ?? ((_, res) => sendJson(res, completion())));
   const upstreams = { llm: { url, protocol, prices, ...settings } };
-  const running = await gateway(t, { config: { gateway: { upstreams, limits }, ...config } });
+  const running = await gateway(t, { config: { gateway: { upstreams, limits }, ...config }, store });
   const post = (path, body, { headers, signal } = {}) =>
     fetch(`${running.url}/llm${path}`, {
       method: "POST",
@@ -42,7 +47,19 @@ export async function provider(t, { protocol = "openai", respond, limits = [], s
           .reduce((total, line) => total + Number(line.split(" ").at(-1)), 0);
       return sum("calls") >= calls && { tokens: sum("tokens"), nanodollars: Math.round(sum("spend_usd") * 1e9) };
     });
-  return { url: running.url, seen, post, chat, spent };
+  /** What the store holds against the session. */
+  const used = async () =>
+    (await (await fetch(`${running.url}/_spendgate/me`, { headers: { "x-session-id": "s" } })).json()).used;
+  return { url: running.url, seen, post, chat, spent, used };
+}
+
+/** Runs `define(provider)` as one suite for each kind of store. */
+export function onEachStore(define) {
+  for (const { name, options, open } of stores) {
+    describe(`on ${name}`, options, () =>
+      define(async (t, settings) => provider(t, { ...settings, store: (await open(t)).store })),
+    );
+  }
 }
 
 export async function statusOf(pending) {
