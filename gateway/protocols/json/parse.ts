@@ -1,6 +1,6 @@
 /** Reads JSON so that no upstream can take it to mean something else, and no body can exhaust the gateway. */
 
-import { isUtf8 } from "node:buffer";
+import { isAscii, isUtf8, transcode } from "node:buffer";
 import { MAX_JSON_DEPTH, MAX_JSON_ITEMS } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
 import {
@@ -20,6 +20,8 @@ export type JsonObject = Record<string, unknown>;
 
 /** Text this short can't hold JSON.parse up for long, whatever its shape, so its bounds are checked afterwards. */
 const HARMLESS_LENGTH = 1024 * 1024;
+/** Above ASCII, `transcode` decodes several times faster than `toString`, but costs more to start. */
+const TRANSCODED_BYTES = 4096;
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -72,7 +74,8 @@ export function foldCase(key: string): string {
 }
 
 function decode(body: Buffer): string {
-  const text = body.toString();
+  const transcodes = body.length > TRANSCODED_BYTES && !isAscii(body) && isUtf8(body);
+  const text = transcodes ? transcode(body, "utf8", "utf16le").toString("utf16le") : body.toString();
   return text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
 }
 

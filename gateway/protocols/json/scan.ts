@@ -18,7 +18,7 @@ export interface Span {
 }
 
 /** From the key's opening quote to the end of the value. */
-export interface MemberSpan extends Span {
+interface MemberSpan extends Span {
   readonly key: string;
   readonly valueStart: number;
 }

@@ -103,3 +103,10 @@ test("an escaped key is read rightly after a body that had its spelling as a key
   assert.throws(() => parse('{"method":1,"\\u006dethod":2}'), /repeats the key "method"/);
   assert.deepEqual(Object.keys(primed[0]), ["first", "\\u006d"]);
 });
+
+test("long text in any script is decoded exactly, and a bad byte in it is named", () => {
+  const value = { text: "é ж 汉 😀 \ufffd ".repeat(1000) };
+  const body = Buffer.from(`\ufeff${JSON.stringify(value)}`);
+  assert.deepEqual(parseJson(body), value);
+  assert.throws(() => parseJson(body.fill(0xff, 5000, 5001)), /not UTF-8/);
+});
