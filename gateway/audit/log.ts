@@ -20,7 +20,7 @@ export interface AuditLog {
   close(): Promise<void>;
 }
 
-export interface AuditOptions {
+interface AuditOptions {
   readonly log: Log;
   /** Asked for each line, so it should give the same list until the secrets change. */
   readonly secrets: () => readonly string[];

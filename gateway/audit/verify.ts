@@ -2,7 +2,7 @@ import { type Head, hashAfter, readLink } from "./chain.ts";
 import { BadLine, headerAt, isTorn, NOT_A_LOG, readLines } from "./read.ts";
 
 /** An unbroken run of lines. */
-export interface Stretch {
+interface Stretch {
   readonly file: string;
   readonly line: number;
   /** What its first line follows on from; `n` is 0 at the very start of a chain. */
@@ -10,7 +10,7 @@ export interface Stretch {
   to: Head;
 }
 
-export interface Verified {
+interface Verified {
   /** One for each chain. A gateway that logs to stdout starts a chain on each run. */
   readonly chains: readonly Stretch[];
   /** What the log itself says is absent from it. */

@@ -12,7 +12,7 @@ interface Totals {
   tokens: number;
 }
 
-export interface StoppedSession {
+interface StoppedSession {
   readonly tenant: string;
   readonly session: string;
   /** The first call that was turned away, and by what. */
