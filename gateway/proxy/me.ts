@@ -4,6 +4,7 @@ import type { Caller } from "../../policies/call.ts";
 import { Meter, picks } from "../../policies/engine/meter.ts";
 import type { Limit, Policy } from "../../policies/policy.ts";
 import { sessionFields, sessionRow, tenantRow } from "../../policies/rows.ts";
+import { toolKey } from "../../policies/tools.ts";
 import { amountOf, type Fields } from "../../policies/txn.ts";
 import { toUsd } from "../../policies/usage.ts";
 import { Failure } from "../failures.ts";
@@ -42,7 +43,7 @@ async function allowance(caller: Caller, policy: Policy, store: Store): Promise<
   const toolKeys = Object.keys(session)
     .filter((field) => field.startsWith(prefix))
     .map((field) => field.slice(prefix.length));
-  const name = (key: string): string => policy.toolNames.get(key) ?? key;
+  const name = (key: string): string => spelling(key, policy);
   const limits = policy.limits.flatMap((limit) =>
     (limit.eachTool ? toolKeys.filter((key) => picks(limit, key)) : [""]).map(async (key) => {
       const per = limit.per === "run" && caller.runId === undefined ? "session" : limit.per;
@@ -50,7 +51,7 @@ async function allowance(caller: Caller, policy: Policy, store: Store): Promise<
       const fields = await store.read(meter.rowKey(caller));
       const max = meter.maxFor(caller.tenant) + (meter.grantField === undefined ? 0 : amount(meter.grantField));
       return {
-        ...describe(limit),
+        ...describe(limit, policy),
         ...(key !== "" && { tool: name(key) }),
         ...figures(meter, fields, max, store.nowMs()),
       };
@@ -66,7 +67,13 @@ async function allowance(caller: Caller, policy: Policy, store: Store): Promise<
   };
 }
 
-function describe({ id, per, unit, window, upstream, tools, quota, shadow }: Limit): object {
+/** The store has only tools' keys. A tool that the policy doesn't name is usually `<upstream>.<something>`. */
+function spelling(key: string, { toolNames, upstreams }: Policy): string {
+  const owner = upstreams.find(({ name }) => key.startsWith(`${toolKey(name)}_`));
+  return toolNames.get(key) ?? (owner ? `${owner.name}.${key.slice(toolKey(owner.name).length + 1)}` : key);
+}
+
+function describe({ id, per, unit, window, upstream, tools, quota, shadow }: Limit, policy: Policy): object {
   const span = window?.type === "sliding" ? { window_s: window.ms / 1000 } : window && { window: window.period };
   return {
     id,
@@ -74,7 +81,7 @@ function describe({ id, per, unit, window, upstream, tools, quota, shadow }: Lim
     unit,
     ...span,
     upstream,
-    tool: tools?.globs.join("|"),
+    tool: tools?.globs.map((glob) => spelling(glob, policy)).join("|"),
     quota: quota || undefined,
     shadow: shadow || undefined,
   };

@@ -25,6 +25,7 @@ class Incoming extends IncomingMessage {
 
 const parserFailures: Readonly<Record<string, readonly [FailureCode, string]>> = {
   HPE_HEADER_OVERFLOW: ["headers_too_large", `The request's URL and headers are over ${MAX_HEADER_BYTES / 1024} KiB.`],
+  HPE_INVALID_URL: ["bad_request", "The URL is not valid. Percent-encode spaces and characters that are not ASCII."],
   ERR_HTTP_REQUEST_TIMEOUT: ["request_timeout", "The request came too slowly."],
 };
 

@@ -124,6 +124,13 @@ test("/_spendgate/me says what is left, and costs nothing", async (t) => {
   assert.equal((await me(running, { "x-tenant-id": "other" }, "/s/a")).used.calls, 0);
 });
 
+test("/_spendgate/me spells tools as the policy and the metrics do", async (t) => {
+  const { running } = await setUp(t, { limits: [{ per: "session", tool: "web.search", calls: 5 }] });
+  await send(running, "/api/other");
+  const { limits, tool_calls } = await me(running);
+  assert.deepEqual([limits[0].tool, tool_calls], ["web.search", { "api.request": 1 }]);
+});
+
 test("injected credentials are not served off loopback without keys or trust_network", async (t) => {
   const connections = new Connections({});
   t.after(() => connections.close());

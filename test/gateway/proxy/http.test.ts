@@ -164,6 +164,12 @@ test("malformed and ambiguous requests reach no upstream", async (t) => {
   assert.equal(api.seen.length, 0);
 });
 
+test("a URL with unescaped UTF-8 is told to percent-encode it", async (t) => {
+  const { running } = await setUp(t);
+  const text = await wire(t, running, head("GET /api/search?q=\xc3\xa9", CLOSE)).closed;
+  assert.match(text, /^HTTP\/1.1 400.*Percent-encode/s);
+});
+
 test("a redirect is not followed, and one within the upstream leads back through the gateway", async (t) => {
   const api = await upstream(t, ({ headers }, res) => res.writeHead(307, { location: headers["x-to"] }).end());
   const running = await gateway(t, { config: policy(`${api.url}/v1`) });
