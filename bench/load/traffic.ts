@@ -196,10 +196,10 @@ export const streamedChat: Traffic = {
   checkBody: (body) => assert.equal(body, replies.STREAM.join("")),
 };
 
-export function pacedChat(events: number): Traffic {
+export function pacedChat(streams: number, events: number): Traffic {
   return {
     ...chat,
-    request: chatRequest(`/paced/${events}`, 150, STREAMED),
+    request: chatRequest(`/paced/${streams}/${events}`, 150, STREAMED),
     tokens: replies.SHORT_PROMPT_TOKENS + events,
     checkBody: (body) => assert(body.endsWith(replies.closingEvents(events).join("")), "a stream was cut short"),
   };

@@ -11,15 +11,21 @@ import type { Measure } from "../row.ts";
 import { type Entrant, type Entry, enter } from "./entrant.ts";
 import { addedToDirect, type Timings } from "./latency.ts";
 
-/** The streams open evenly over this time, which spreads their events evenly too. */
 const OPENING_MS = 1000;
-const WARM_UP_MS = 2000;
+/** Each stream's first events are not timed. */
+const WARM_UP_EVENTS = 20;
+/** Nor are its last, which come while other streams are closing. */
+const CLOSING_EVENTS = 2;
 
 export function openStreams(streams: number, entries: readonly Entry[]): Measure {
   return async (run) => {
     const measuredMs = 2 * run.seconds * 1000;
-    const events = (OPENING_MS + WARM_UP_MS + measuredMs) / EVENT_INTERVAL_MS;
-    const field = { upstream: modelServer, traffic: pacedChat(events), entries: [...entries, { contender: direct }] };
+    const events = WARM_UP_EVENTS + measuredMs / EVENT_INTERVAL_MS + CLOSING_EVENTS;
+    const field = {
+      upstream: modelServer,
+      traffic: pacedChat(streams, events),
+      entries: [...entries, { contender: direct }],
+    };
     const timings: Timings[] = [];
     for (const entrant of await enter(run, field)) {
       const { delaysMs } = await entrant.audited(0, () => listen(entrant, streams, events));
@@ -29,16 +35,13 @@ export function openStreams(streams: number, entries: readonly Entry[]): Measure
   };
 }
 
-/** Times the events that come after the warm-up, while every stream is open. */
 async function listen(
   entrant: Entrant,
   streams: number,
   events: number,
 ): Promise<{ calls: number; delaysMs: number[] }> {
   const [client] = entrant.clients;
-  const warmAtMs = performance.now() + OPENING_MS + WARM_UP_MS;
   const delaysMs: number[] = [];
-  let open = 0;
 
   const follow = async (index: number): Promise<void> => {
     await sleep((index * OPENING_MS) / streams);
@@ -49,11 +52,10 @@ async function listen(
         const sentNs = /"content":"(\d+)"/.exec(data)?.[1];
         if (sentNs === undefined) return;
         seen++;
-        if (open === streams && performance.now() > warmAtMs)
+        if (seen > WARM_UP_EVENTS && seen <= events - CLOSING_EVENTS)
           delaysMs.push(Number(process.hrtime.bigint() - BigInt(sentNs)) / 1e6);
       },
     });
-    open++;
     await new Promise((resolve, reject) => {
       reply.body.on("end", resolve).on("error", reject);
       reply.body.on("data", (chunk: Buffer) => {
@@ -62,12 +64,10 @@ async function listen(
         if (seen === events || seen === 0) ending += text;
       });
     });
-    open--;
     entrant.checkReply({ status: reply.statusCode, body: ending });
     assert.equal(seen, events, `${entrant.label} lost events`);
   };
 
   await Promise.all(Array.from({ length: streams }, (_, index) => follow(index)));
-  assert(delaysMs.length > 0, `${entrant.label} never had ${streams} streams open`);
   return { calls: streams, delaysMs };
 }

@@ -33,8 +33,7 @@ export function queuedRate(field: Field): Measure {
         const gateways = entrants[i]?.gateways ?? [];
         if (gateways.length === 0) return line;
         const metrics = await scrape(gateways);
-        const queued = metrics("spendgate_queued_calls_total", 'result="admitted"');
-        const queuedPercent = (100 * queued) / metrics("spendgate_calls_total", 'outcome="forwarded"');
+        const queuedPercent = (100 * metrics("spendgate_queued_calls_total")) / metrics("spendgate_calls_total");
         assert(queuedPercent > 50, `the quota did not bind: ${queuedPercent.toFixed(0)}% of calls waited`);
         return { label: line.label, figures: { ...line.figures, queuedPercent }, note: "held to its quota" };
       }),
