@@ -2,7 +2,7 @@
 
 import { partsOf } from "../load/conditions.ts";
 import { isGate } from "../load/hooks.ts";
-import { countsTokens } from "../load/tools.ts";
+import { countsTokens, declares, takesNames } from "../load/tools.ts";
 import type { Condition, Hook, Limit, Policy, Upstream } from "../policy.ts";
 import type { SessionCounter } from "../scope.ts";
 import { toolKey } from "../tools.ts";
@@ -110,21 +110,13 @@ function reachedBy({ upstreams }: Policy, cap: Cap, tool: string | undefined): U
   return declaring.length > 0 ? declaring : within.filter(takesNames);
 }
 
-function declares({ name, protocol, tool, tools }: Upstream, key: string): boolean {
-  if (protocol !== "http" && key.startsWith(`${toolKey(name)}_`)) return true;
-  return (tool !== undefined && toolKey(tool) === key) || tools.some((listed) => listed.key === key);
-}
-
-/** Whether `x-tool-name` names the calls that no route does. */
-function takesNames({ protocol, tool }: Upstream): boolean {
-  return protocol === "http" && tool === undefined;
-}
-
 function callerHoles({ tenants, serviceKeys, limits, upstreams, capsByToolName, settings }: Policy): string[] {
   const keyed = serviceKeys.length > 0 || [...tenants.values()].some(({ keys }) => keys.length > 0);
   const byTenant = tenants.size > 0 || limits.some(({ per }) => per === "tenant");
   const injects = upstreams.some(({ credentialName }) => credentialName !== undefined);
-  const open = capsByToolName ? upstreams.filter(takesNames).map(({ name }) => name) : [];
+  const open = (capsByToolName ? upstreams : [])
+    .filter((upstream) => takesNames(upstream) && !billsEveryName(upstream, limits))
+    .map(({ name }) => name);
   return [
     !keyed &&
       byTenant &&
@@ -136,6 +128,17 @@ function callerHoles({ tenants, serviceKeys, limits, upstreams, capsByToolName, 
     open.length > 0 &&
       `On ${and.format(open)}, a call that no route names takes its name from x-tool-name, so a caller can pick one that has no cap. Set the upstream's tool, or give --tool.`,
   ].filter((hole) => hole !== false);
+}
+
+/** Under a dollar limit on all its tools, any name that a caller picks is charged or refused, unless it is free. */
+function billsEveryName({ name, nanodollars, tools }: Upstream, limits: readonly Limit[]): boolean {
+  return (
+    nanodollars !== 0 &&
+    tools.every((tool) => tool.nanodollars !== 0) &&
+    limits.some(
+      ({ unit, shadow, tools, upstream }) => unit === "usd" && !shadow && !tools && (upstream ?? name) === name,
+    )
+  );
 }
 
 function unnamedTools(policy: Policy, cap: Cap): string[] {

@@ -155,6 +155,7 @@ function unknown(path: Token, steps: readonly string[], context: Context): Expre
   const written = steps.join(".");
   const guess =
     names.find((name) => name.startsWith(`${root}.${second}.`) || name.endsWith(`.${written}`)) ??
+    names.find((name) => name.startsWith(`${written}_`)) ??
     nearest(written, names);
   const advice = didYouMean(guess) || "; variables start with session., tenant. or tool., and text goes in quotes";
   return new ExpressionError(`unknown variable "${path.text}"${advice}`, path.offset);

@@ -2,11 +2,11 @@
 
 import type { z } from "zod";
 import type { Limit, Position } from "../policy.ts";
-import { toolPattern } from "../tools.ts";
-import type { Names } from "./names.ts";
+import { toolKey, toolPattern } from "../tools.ts";
+import { isGlob, type Names } from "./names.ts";
 import type { Reader } from "./reader.ts";
 import { advice, anyOf } from "./spelling.ts";
-import { countsTokens } from "./tools.ts";
+import { countsTokens, declares, takesNames } from "./tools.ts";
 import { find, keyPosition, type Node, oneOrMany, positionOf, writtenText } from "./tree.ts";
 import type { Declared } from "./upstreams.ts";
 import * as v from "./values.ts";
@@ -86,7 +86,7 @@ export async function readLimits(
       );
     }
     const globs = given.tool?.flat();
-    if (globs) names.pickedBy(globs, subject, positionOf(node, "tool"));
+    if (globs) names.pickedBy(globs, subject, positionOf(node, "tool"), whyUnreachable(globs, upstreams));
     const tools = globs && toolPattern(globs);
     limits.push({
       ...plainLimit,
@@ -100,6 +100,24 @@ export async function readLimits(
     });
   }
   return limits;
+}
+
+/** A limit on tools that no call can be would count nothing, and look like a cap. */
+function whyUnreachable(globs: readonly string[], declared: ReadonlyMap<string, Declared>): string | undefined {
+  const upstreams = [...declared.values()].flatMap(({ upstream }) => upstream ?? []);
+  const keys = globs.map(toolKey);
+  if (upstreams.length === 0 || upstreams.length < declared.size || globs.some(isGlob)) return undefined;
+  if (keys.some((key) => upstreams.some((upstream) => declares(upstream, key)))) return undefined;
+  const meant = upstreams.find(({ name }) => keys.includes(toolKey(name)));
+  if (meant && (!takesNames(meant) || meant.tools.length > 0))
+    return `To count all of an upstream's calls, write upstream: ${meant.name}.`;
+  // A full name may belong to an upstream that this deployment leaves out. `check` lists that as a hole.
+  if (upstreams.some(takesNames) || globs.some((name) => name.includes("."))) return undefined;
+  const known = upstreams.flatMap(({ name, protocol, tool, tools }) => [
+    ...(protocol === "http" ? tools.map((one) => one.name) : [`${name}.*`]),
+    ...(tool === undefined ? [] : [tool]),
+  ]);
+  return `No call can have that name. Calls here are named ${anyOf([...new Set(known)])}.`;
 }
 
 export async function readQuotas(reader: Reader, upstreams: ReadonlyMap<string, Declared>): Promise<Limit[]> {

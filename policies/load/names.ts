@@ -18,6 +18,8 @@ interface Use {
   at(): Position;
   /** No other spelling stands beside it, as one does in `[bash, shell.bash]`. */
   readonly alone: boolean;
+  /** Why no call can have this name, for when it is not a slip. */
+  readonly unreachable?: string;
 }
 
 /** `gateway` is an upstream's `tools` or `tool`; `app` is an agent's modules, a grant, or a protocol's own name. */
@@ -55,8 +57,9 @@ export class Names {
   }
 
   /** Names or globs that pick tools out, in a condition, a limit or a fallback. */
-  pickedBy(globs: readonly string[], subject: string, at: Position): void {
-    for (const name of globs) this.#picked.push({ name, subject, at: () => at, alone: globs.length === 1 });
+  pickedBy(globs: readonly string[], subject: string, at: Position, unreachable?: string): void {
+    const alone = globs.length === 1;
+    for (const name of globs) this.#picked.push({ name, subject, at: () => at, alone, unreachable });
   }
 
   /** The parameters that a hook writes. */
@@ -107,7 +110,7 @@ export class Names {
     const uses = [...this.#picked, ...this.#counted];
     const literal = uses.filter(({ name }) => !isGlob(name)).map(({ name }) => toolKey(name));
     const tools = new SlipFinder(declared.keys(), literal);
-    for (const { name, subject, at, alone } of uses) {
+    for (const { name, subject, at, alone, unreachable } of uses) {
       const key = toolKey(name);
       if (!isGlob(name) && declared.has(key)) continue;
       const meant = isGlob(name)
@@ -115,7 +118,7 @@ export class Names {
         : (tools.meant(key) ?? (alone ? this.#withModule(key) : undefined));
       const all = [...this.#closed].find(([upstream]) => key.startsWith(`${upstream}_`) && !isGlob(name))?.[1];
       const way = "If it is another tool, list it under its upstream's tools.";
-      const hint = meant ? `Did you mean "${spellings.get(meant)}"? ${way}` : all && advice(name, all);
+      const hint = meant ? `Did you mean "${spellings.get(meant)}"? ${way}` : all ? advice(name, all) : unreachable;
       if (hint) reader.report(at(), `unknown tool "${name}" in ${subject}. ${hint}`);
     }
   }
@@ -139,6 +142,6 @@ export class Names {
   }
 }
 
-function isGlob(name: string): boolean {
+export function isGlob(name: string): boolean {
   return /[*?]/.test(name);
 }

@@ -24,14 +24,24 @@ const store = v.matching(
   { secret: true },
 );
 
+/** Only a shell expands `~`. As a name, it would put the files where nobody looks for them. */
+function unexpanded(path: v.Value<string>): v.Value<string> {
+  return path.refine((written) => !/^~(\/|$)/.test(written), "a path with no ~, such as {{env.HOME}}/spendgate");
+}
+
+const audit = v.text.refine(
+  (written) => !v.flag.safeParse(written).success,
+  "a file such as audit.jsonl, or - for stdout (leave it out for no log)",
+);
+
 const host = v.matching("a host name with no scheme, port or wildcard", /^[\w-]+(\.[\w-]+)*$/);
 
 /** The settings that a flag or a `SPENDGATE_` variable can give too. */
 const overridable = {
   listen: v.address.optional().describe("Where agents' traffic arrives. Default: 127.0.0.1:8080."),
   admin: v.address.optional().describe("Where metrics, health and the admin API are served. Default: 127.0.0.1:9464."),
-  store: store.optional().describe("Where counts are kept: a directory, memory, or a Redis URL."),
-  audit: v.text.optional().describe("A file that gets a hash-chained line for every call; - is stdout."),
+  store: unexpanded(store).optional().describe("Where counts are kept: a directory, memory, or a Redis URL."),
+  audit: unexpanded(audit).optional().describe("A file that gets a hash-chained line for every call; - is stdout."),
   shadow: v.flag.optional().describe("Refuse nothing, and record what would have been refused."),
   trust_network: v.flag.optional().describe("Serve injected credentials off loopback with no keys."),
 };

@@ -35,6 +35,17 @@ export function countsTokens(protocol: ProtocolName): boolean {
   return protocol !== "http" && protocol !== "mcp";
 }
 
+/** Whether a route, the upstream's `tool` or its protocol can give a call this name. */
+export function declares({ name, protocol, tool, tools }: Upstream, key: string): boolean {
+  if (protocol !== "http" && key.startsWith(`${toolKey(name)}_`)) return true;
+  return (tool !== undefined && toolKey(tool) === key) || tools.some((listed) => listed.key === key);
+}
+
+/** Whether `x-tool-name` names the calls that no route does. */
+export function takesNames({ protocol, tool }: Upstream): boolean {
+  return protocol === "http" && tool === undefined;
+}
+
 type Owner = Pick<Upstream, "name" | "protocol" | "basePath">;
 
 export function readTools(reader: Reader, names: Names, block: Node | undefined, upstream: Owner): Tool[] {

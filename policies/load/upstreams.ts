@@ -12,9 +12,15 @@ import * as v from "./values.ts";
 const DEFAULT_TIMEOUT_MS = 15 * 60_000;
 const UPSTREAM_NAME = /^[a-z0-9][\w.-]{0,63}$/i;
 
+/** Other price lists are per token. One of their figures here would let a million times a budget through. */
+const perMillion = v.dollars.refine(
+  (usd) => usd === 0 || usd >= 0.001,
+  "dollars per million tokens, not per token: 0, or 0.001 or more",
+);
+
 export const priceSchema = v.mapping({
-  input: v.dollars,
-  output: v.dollars,
+  input: perMillion,
+  output: perMillion,
   cache_read: v.dollars.optional(),
   cache_write: v.dollars.optional(),
 });

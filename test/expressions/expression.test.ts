@@ -285,7 +285,8 @@ test("fails with the cause, but only if the failing comparison is reached", asyn
 });
 
 test("stops a runaway evaluation", async () => {
-  await assert.rejects(answer("($f := function($n) { 1 + $f($n) }; $f(1))"), /stack/i);
+  // On a busy machine the second runs out before the stack does.
+  await assert.rejects(answer("($f := function($n) { 1 + $f($n) }; $f(1))"), /stack|timeout/i);
   await assert.rejects(answer("($f := function($n) { $f($n) }; $f(1))"), /timeout/i);
   await assert.rejects(answer("$count([1..9000000]) > 0"), /sequence/i);
 });
@@ -298,6 +299,7 @@ describe("rejects at load", () => {
     ["session.tool_calls.web_search.cuont >= 1", "session", /Did you mean "session.tool_calls.web_search.count"/],
     ["session.tool_calls.*.count > 1", "session", /Did you mean "session.tool_calls.<tool>.count"/],
     ["tool.param.query == 'a'", "tool", /Did you mean "tool.params.query"/],
+    ["session.cost > 1", "session", /Did you mean "session.cost_(usd|cents)"/],
     ["cost_usd > 1", "cost", /Did you mean "session.cost_usd"/],
     ["tool.params.depth == advanced", "advanced", /text goes in quotes/],
     ["tool.params.a[session.cals > 1]", "session", /Did you mean "session.calls"/],

@@ -82,6 +82,10 @@ test("a sound policy has no holes", async () => {
   assert.deepEqual(await holes({}), []);
 });
 
+test("names that callers choose are no hole when a dollar limit charges for each", async () => {
+  assert.deepEqual(await holes({ upstream: { ...sound.upstream, tool: undefined } }), []);
+});
+
 for (const [name, changes, hole] of [
   ["no cap at all", { limits: [] }, /^Nothing is capped/],
   ["no upstream", { gateway: { ...sound.gateway, upstreams: {} } }, /^There is no upstream/],
@@ -100,11 +104,15 @@ for (const [name, changes, hole] of [
     /^g applies only .* x-agent-id: x/,
   ],
   ["tenants that callers choose", { gateway: {} }, /^Callers choose their own tenant/],
-  ["names that callers choose", { upstream: { ...sound.upstream, tool: undefined } }, /^On web, .* x-tool-name/],
+  [
+    "names that callers choose",
+    { upstream: { ...sound.upstream, tool: undefined, cost_usd: 0 } },
+    /^On web, .* x-tool-name/,
+  ],
   [
     "a tool that nothing names",
-    { upstream: { ...sound.upstream, tool: "db.query" } },
-    /^a names web.search, but no call/,
+    { app: { runtime: { hooks: [gate({ condition: { type: "tool_name", match: "db.query" } })] } } },
+    /^g names db.query, but no call/,
   ],
   [
     "an unpriced tool",
