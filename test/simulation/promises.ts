@@ -10,6 +10,7 @@ import { MAX_WAIT_MS } from "./simulation.ts";
 const { applies, ownerOf, sum } = model;
 /** A lane looks again this often, for what nothing announces: an operator's action, or another gateway's. */
 const POLL_MS = 1000;
+const QUOTA_WAIT_MS = 10_000;
 
 const alike = (per, call) => (other) => ownerOf(per, other) === ownerOf(per, call);
 const describe = ({ name, tenant, session, run }) => `${name} of ${tenant}/${session}/${run ?? "-"}`;
@@ -89,6 +90,15 @@ function wasRightlyRefused(simulation, call, { fault }) {
   }
 }
 
+function maxWaitMs({ limits, gates }, call) {
+  const forLimit = ({ id, unit, max_wait = "0s" }) => {
+    if (unit === "usd" || unit === "tokens") return MAX_WAIT_MS;
+    return id === "quota" ? QUOTA_WAIT_MS : Number.parseInt(max_wait, 10) * 1000;
+  };
+  const readsHolds = gates.some(({ condition }) => condition.expr.includes("cost_"));
+  return Math.max(readsHolds ? MAX_WAIT_MS : 0, ...limits.filter((limit) => applies(limit, call)).map(forLimit));
+}
+
 /** A call waits only while something stops it, or stops another call in a line that it may be in. */
 function nobodyHangs(simulation, { passedMs = 0 }) {
   const { history, policy, nodes, nowMs, moment } = simulation;
@@ -101,7 +111,9 @@ function nobodyHangs(simulation, { passedMs = 0 }) {
   const isAnnounced = nodes.length === 1 && history.actions.length === 0 && !history.calls.some(({ unsent }) => unsent);
   const paced = policy.limits.find(({ id, window }) => id === "quota" && (window || nodes.length > 1));
   for (const call of waiting) {
-    assert.ok(nowMs - call.arrivedMs < MAX_WAIT_MS, `${describe(call)} has waited past every deadline`);
+    // A reload does not bring forward the deadline of a call that is already waiting.
+    call.maxWaitMs = Math.max(call.maxWaitMs ?? 0, maxWaitMs(policy, call));
+    assert.ok(nowMs - call.arrivedMs < call.maxWaitMs, `${describe(call)} has waited past its deadline`);
     if ((!isAnnounced && passedMs < POLL_MS) || (paced && applies(paced, call))) continue;
     const isHeldUp = [call, ...waiting].some((other) =>
       [...policy.limits, ...policy.gates].some(

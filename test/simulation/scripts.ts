@@ -55,7 +55,11 @@ const fault = fc.record({
 
 /** The clock moves, then the policy is reloaded, then all the rest happens at once, each after its `lag`. */
 const moment = fc.record({
-  afterMs: fc.oneof(fc.constantFrom(0, 0, 0, 0, 1000, 1032, 10_000, 62_000, LULL_MS), fc.nat(1100), fc.constant(0)),
+  afterMs: fc.oneof(
+    fc.constantFrom(0, 0, 0, 0, 1000, 1032, 10_000, 62_000, LULL_MS, 2 * LULL_MS),
+    fc.nat(1100),
+    fc.constant(0),
+  ),
   edit: maybe(edit, 3),
   arrivals: fc.array(arrival, { maxLength: 4 }),
   endings: fc.array(ending, { maxLength: 6 }),

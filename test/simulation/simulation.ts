@@ -66,7 +66,7 @@ export class Simulation {
   }
 
   async #pass(ms) {
-    if (ms === LULL_MS) {
+    if (ms >= LULL_MS) {
       // Nothing but a call with a hold is in flight for hours.
       await this.#pass(MAX_WAIT_MS);
       await this.#endAll(({ leased }) => !leased);
