@@ -92,8 +92,10 @@ function records({ upstream, load, report, audit }: Findings): Check[] {
   });
   // A call is counted before it is sent, so a hang-up or a kill between the two leaves one too many.
   const extra = sum(counts.map(({ saw, reported }) => reported - saw));
-  // A reply that was broken off is charged an estimate, which may be more than was billed.
-  const spend = Math.round(sum(rowsOf("llm").map(({ usd }) => usd)) * 1e6);
+  // A call that was broken off is charged an estimate, which may be more than was billed.
+  const microdollars = (column: "usd" | "estimated_usd"): number =>
+    Math.round(sum(rowsOf("llm").map((row) => row[column])) * 1e6);
+  const [spend, estimated] = [microdollars("usd"), microdollars("estimated_usd")];
   return [
     [
       "every call is in the report",
@@ -102,8 +104,8 @@ function records({ upstream, load, report, audit }: Findings): Check[] {
     ],
     [
       "all model spend is in the report",
-      spend >= upstream.billedMicrodollars && spend <= 1.1 * upstream.billedMicrodollars,
-      `${dollars(spend)} for ${dollars(upstream.billedMicrodollars)} billed`,
+      spend >= upstream.billedMicrodollars && spend - estimated <= upstream.billedMicrodollars,
+      `${dollars(spend)}, of which ${dollars(estimated)} estimated, for ${dollars(upstream.billedMicrodollars)} billed`,
     ],
     [
       "the audit chain verifies",

@@ -8,6 +8,7 @@ export interface ReportRow {
   readonly tool: string;
   readonly calls: number;
   readonly usd: number;
+  readonly estimated_usd: number;
 }
 
 const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
