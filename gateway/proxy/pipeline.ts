@@ -10,6 +10,7 @@ import type { Outcome } from "../outcome.ts";
 import type { Batch, Sink } from "../protocols/protocol.ts";
 import type { Store } from "../stores/store.ts";
 import { sendFailure } from "./answers.ts";
+import { atEndOfTurn } from "./end-of-turn.ts";
 import { Exchange } from "./exchange.ts";
 import { Trip } from "./forward.ts";
 import { FreeAnswers } from "./free-answers.ts";
@@ -49,8 +50,17 @@ export class Pipeline {
     this.#free = new FreeAnswers(store, this.admitter);
   }
 
-  /** Never rejects. `socket` is given for a WebSocket handshake. */
-  serve(req: IncomingMessage, sink: Sink, socket: Duplex | undefined): Promise<void> | undefined {
+  /** `socket` is given for a WebSocket handshake. */
+  serve(req: IncomingMessage, sink: Sink, socket: Duplex | undefined): void {
+    this.inFlight++;
+    atEndOfTurn(() => {
+      this.inFlight--;
+      if (!req.destroyed) void this.#identify(req, sink, socket);
+    });
+  }
+
+  /** Never rejects. */
+  #identify(req: IncomingMessage, sink: Sink, socket: Duplex | undefined): Promise<void> | undefined {
     const { site } = this;
     let target: Target | undefined;
     try {
@@ -64,6 +74,7 @@ export class Pipeline {
           `No upstream is served at this path. Paths begin with: ${[...site.named.keys()].map((name) => `/${name}/`).join(", ")}.`,
         );
       }
+      const upload = socket === undefined ? Upload.of(req) : undefined;
       const request = {
         method: req.method as string,
         path,
@@ -71,10 +82,10 @@ export class Pipeline {
         query,
         headers: req.headers,
         upgrade: socket !== undefined,
-        body: undefined,
+        body: upload?.arrived(),
       };
       const exchange = new Exchange(site, mount, caller, sink, request, headers);
-      exchange.upload = socket === undefined ? Upload.of(req) : undefined;
+      exchange.upload = upload;
       exchange.prefix = prefix;
       exchange.socket = socket;
       return this.#handle(exchange);

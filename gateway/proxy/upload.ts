@@ -33,6 +33,15 @@ export class Upload {
     return this.#declaredBytes <= SMALL_BODY_BYTES;
   }
 
+  /** The body, if it is small and plain and came with the headers, as most do. */
+  arrived(): Buffer | undefined {
+    const req = this.#req;
+    if (this.small && req.readableLength === this.#declaredBytes && req.headers["content-encoding"] === undefined) {
+      this.raw = req.read() as Buffer;
+    }
+    return this.raw;
+  }
+
   /** The whole body, decompressed. */
   async read(): Promise<Buffer> {
     const raw = this.raw ?? (await this.receive());

@@ -3,6 +3,7 @@ import type { Dispatcher } from "undici";
 import type { ReplyHead } from "../protocols/protocol.ts";
 import { codingOf } from "./codings.ts";
 import type { Line, Origin } from "./connections.ts";
+import { atEndOfTurn } from "./end-of-turn.ts";
 import { headerName, mediaTypeOf, withoutNominated } from "./headers.ts";
 
 /** Reading from the upstream pauses while this much waits to be taken. */
@@ -155,7 +156,7 @@ export class UpstreamCall {
     const wake = this.#wake;
     this.#wake = undefined;
     if (wake === undefined) this.#news = true;
-    else wake();
+    else atEndOfTurn(wake);
   }
 }
 
