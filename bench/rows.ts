@@ -19,7 +19,7 @@ export const CONTENDER_NAMES = [spendgate(pattern()), fastify, httpProxy, traefi
   ({ name }) => name,
 );
 
-const QUOTA_PER_SECOND = 5000;
+const QUOTA_PER_SECOND = 2000;
 const search = traffic.search();
 const searchApi = (bytes = 1000, options = {}): StartUpstream => answering(() => searchResults(bytes), options);
 
@@ -156,7 +156,7 @@ export const ROWS: readonly Row[] = [
   },
   {
     name: "queue",
-    title: "Fair queue, 1,000 tenants on a quota of 5,000 a second",
+    title: "Fair queue, 1,000 tenants on a quota of 2,000 a second",
     measure: queuedRate({
       upstream: searchApi(),
       traffic: traffic.tenantSearch(1000),

@@ -8,7 +8,7 @@ import { direct } from "../contenders/peers.ts";
 import { type Gateway, scrape } from "../contenders/spendgate.ts";
 import type { Figures, Line, Measure } from "../row.ts";
 import { type Entrant, enter, type Field, interleave } from "./entrant.ts";
-import { flood, warmUpSeconds } from "./rate.ts";
+import { flood, WARM_UP_SECONDS } from "./rate.ts";
 import { quantile, sum } from "./statistics.ts";
 
 /** The size at which a new store's journal is first checkpointed. If that changes, the row's check says so. */
@@ -34,7 +34,7 @@ export function latency(field: Field, { callsPerSecond, upkeep }: Pace): Measure
     await interleave(entrants, 1, async (entrant) => {
       const gateway = watched(entrant);
       if (gateway) await nearCheckpoint(entrant, gateway, (callsPerRound * run.rounds) / 2);
-      else await flood(entrant, warmUpSeconds(run));
+      else await flood(entrant, WARM_UP_SECONDS);
     });
     // This process's own code must be warm before it times anyone.
     await paced(entrants.at(-1) as Entrant, callsPerSecond, callsPerSecond);

@@ -41,12 +41,11 @@ export function queuedRate(field: Field): Measure {
   };
 }
 
-export function warmUpSeconds({ seconds }: Run): number {
-  return Math.ceil((seconds * 2) / 3);
-}
+/** On one core the compiler shares the processor with the load, and Node's contenders take this long to level off. */
+export const WARM_UP_SECONDS = 5;
 
 export async function race(run: Run, entrants: readonly Entrant[]): Promise<Line[]> {
-  await interleave(entrants, 1, (entrant) => flood(entrant, warmUpSeconds(run)));
+  await interleave(entrants, 1, (entrant) => flood(entrant, WARM_UP_SECONDS));
   const measured = await interleave(entrants, run.rounds, (entrant) => flood(entrant, run.seconds));
   const lines = measured.map(({ entrant, results }) => summarise(entrant, results));
   for (const entrant of entrants) await entrant.sample();

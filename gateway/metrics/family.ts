@@ -1,4 +1,4 @@
-import { type Metric, Registry } from "prom-client";
+import type { Metric, PrometheusContentType } from "prom-client";
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -32,13 +32,15 @@ export function gauge(name: string, help: string, values: number | readonly Samp
   };
 }
 
-export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+export const CONTENT_TYPE: PrometheusContentType = "text/plain; version=0.0.4; charset=utf-8";
 
 /**
  * The registry takes the families whole. prom-client's own counters would hash every label set again, and their
  * hash confuses label values that hold commas and colons, as callers' names may.
  */
-export function expose(families: readonly Family[]): Promise<string> {
+export async function expose(families: readonly Family[]): Promise<string> {
+  // Loaded at the first scrape, so that start-up doesn't wait for it.
+  const { Registry } = await import("prom-client");
   const registry = new Registry();
   for (const family of families) {
     // It remembers how it wrote a `sharedLabels` object, so a series that keeps its labels is escaped only once.

@@ -10,6 +10,7 @@ export const SMALL_BODY_BYTES = 16 * 1024;
 const MAX_HEAP_BYTES = getHeapStatistics().heap_size_limit / 4;
 /** About what V8 takes for an empty object, or for a key with its slot in a large one. */
 const ITEM_HEAP_BYTES = 64;
+const SAMPLED_BYTES = 1024;
 const STARTS_ITEM = Uint8Array.from({ length: 256 }, (_, code) => Number(",:{[&".includes(String.fromCharCode(code))));
 
 const all = { bytes: 0, heapBytes: 0 };
@@ -28,9 +29,7 @@ export class BodyMemory {
   /** Parsed values live as long as the call, and can take twenty times the room of their text. */
   holdParsed(body: Buffer): void {
     if (body.length <= SMALL_BODY_BYTES) return;
-    // While there is plenty of room, assuming the worst spares a pass over the body.
-    let heapBytes = heapBytesOf(body, body.length);
-    if (all.heapBytes + heapBytes > MAX_HEAP_BYTES / 4) heapBytes = heapBytesOf(body, countItems(body));
+    const heapBytes = heapBytesOf(body, countItems(body));
     if (all.heapBytes + heapBytes > MAX_HEAP_BYTES && all.heapBytes > MAX_HEAP_BYTES / 4) throw overloaded();
     this.#heapBytes += heapBytes;
     all.heapBytes += heapBytes;
@@ -49,11 +48,13 @@ function heapBytesOf(body: Buffer, items: number): number {
   return 2 * body.length + ITEM_HEAP_BYTES * Math.min(items, MAX_JSON_ITEMS);
 }
 
-/** At least the number of keys and values in JSON, or of fields in a form. */
+/** About the number of keys and values in JSON, or of fields in a form. No layout can dodge a random sample. */
 function countItems(body: Buffer): number {
   let items = 0;
-  for (let at = 0; at < body.length; at++) items += STARTS_ITEM[body[at] as number] as number;
-  return items;
+  for (let i = 0; i < SAMPLED_BYTES; i++) {
+    items += STARTS_ITEM[body[Math.floor(((i + Math.random()) * body.length) / SAMPLED_BYTES)] ?? 0] as number;
+  }
+  return Math.ceil((items * body.length) / SAMPLED_BYTES);
 }
 
 function overloaded(): Failure {

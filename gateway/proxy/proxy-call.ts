@@ -3,6 +3,7 @@ import type { Plan } from "../../policies/engine/plan.ts";
 import type { Estimate } from "../../policies/usage.ts";
 import { shelfOf } from "../cache/keys.ts";
 import { Failure } from "../failures.ts";
+import { emptyFields } from "../protocols/http/form.ts";
 import type { Dialogue, Edits, Params } from "../protocols/protocol.ts";
 import { digest, isCredentialName } from "./credentials.ts";
 import type { Exchange } from "./exchange.ts";
@@ -81,7 +82,8 @@ export class ProxyCall implements Call {
     const params = this.dialogue.params();
     const names = this.plan.tool?.params;
     if (names === undefined || names.size === 0) return params;
-    const mapped: Record<string, unknown> = { ...params };
+    const mapped: Record<string, unknown> = emptyFields();
+    for (const name in params) mapped[name] = params[name];
     for (const [name, requestName] of names)
       mapped[name] = Object.hasOwn(params, requestName) ? params[requestName] : undefined;
     return mapped;

@@ -151,7 +151,8 @@ export class Relay {
       else if (wants.keep && status < 300) this.#room = MAX_CACHED_REPLY_BYTES;
     }
     if (this.#holding) this.#room = MAX_PARSED_BYTES;
-    if (this.#room > 0) this.#copy = [];
+    if (head.bytes > this.#room && exchange.capture === undefined) this.#holding = false;
+    else if (this.#room > 0) this.#copy = [];
     if (this.#reader === undefined) return;
     if (this.#reader.filters) head.headers = filterHeaders(head.headers, ({ ofTheBytes }) => !ofTheBytes);
     if (coding !== undefined) this.#decoder = new Decoder(coding, (chunk) => this.#read(chunk));

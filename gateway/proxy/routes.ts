@@ -9,6 +9,8 @@ import type { Mount } from "./site.ts";
 
 /** Some servers resolve it and some take it for a name, so no one route could be said to match. */
 const DOT_DOT_SEGMENT = /(?:^|\/|\\|%(?:25)*(?:2f|5c))(?:%(?:25)*20)*(?:\.|%(?:25)*2e){2}(?:$|[/\\;%])/i;
+const MAX_KNOWN_PATHS = 4096;
+const MAX_KNOWN_PATH_LENGTH = 256;
 const FORM_TYPE = /^(?:application\/x-www-form-urlencoded|multipart\/)/i;
 const MULTIPART_METHOD = /name="?_method"?\r\n(?:.+\r\n){0,8}\r\n(\w+)/gi;
 
@@ -38,20 +40,32 @@ export function routedTool(mount: Mount, request: Request): Tool | undefined {
 }
 
 /** Whether a `_method` field in the body could change which route matches. */
-export function bodyMayRoute({ routed }: Mount, request: Request): boolean {
+export function bodyMayRoute(mount: Mount, request: Request): boolean {
   return (
     isFormPost(request) &&
-    routed.some(({ route }) => (route.method ?? "POST") !== "POST" && route.matches(request.normalisedPath))
+    toolsAt(mount, request.normalisedPath).some(({ route }) => (route.method ?? "POST") !== "POST")
   );
 }
 
 /** Servers run a HEAD as a GET. */
-function toolFor({ routed }: Mount, method: string, path: string): Tool | undefined {
-  for (const tool of routed) {
+function toolFor(mount: Mount, method: string, path: string): Tool | undefined {
+  for (const tool of toolsAt(mount, path)) {
     const wanted = tool.route.method ?? method;
-    if ((wanted === method || (method === "HEAD" && wanted === "GET")) && tool.route.matches(path)) return tool;
+    if (wanted === method || (method === "HEAD" && wanted === "GET")) return tool;
   }
   return undefined;
+}
+
+/** The same paths come again and again, so each is tried against the routes once. */
+function toolsAt({ routed, routedByPath }: Mount, path: string): Mount["routed"] {
+  let tools = routedByPath.get(path);
+  if (tools === undefined) {
+    tools = routed.filter(({ route }) => route.matches(path));
+    if (routedByPath.size >= MAX_KNOWN_PATHS) routedByPath.clear();
+    // The copy lets go of the URL that the path was cut from.
+    if (path.length <= MAX_KNOWN_PATH_LENGTH) routedByPath.set(Buffer.from(path).toString(), tools);
+  }
+  return tools;
 }
 
 /** Many servers let a header or a param stand in for the method. */

@@ -21,6 +21,8 @@ export interface Mount {
   readonly protocol: Protocol;
   readonly origin: Origin;
   readonly routed: readonly (Tool & { readonly route: Route })[];
+  /** Those of `routed` that match each path met lately. */
+  readonly routedByPath: Map<string, Mount["routed"]>;
   /** The name of a call that nothing names. */
   readonly unnamedTool: string;
   /** Injected credentials, as they are sent. */
@@ -62,6 +64,7 @@ export async function buildSite(policy: Policy, connections: Connections, loopba
         protocol: (await protocols[upstream.protocol]())(upstream, policy.hooks),
         origin: connections.to(upstream.origin),
         routed: upstream.tools.filter((tool): tool is Mount["routed"][number] => tool.route !== undefined),
+        routedByPath: new Map(),
         unnamedTool: `${upstream.name}.request`,
         headers: [...upstream.headers].flat(),
         query: new URLSearchParams([...upstream.query]).toString(),

@@ -11,6 +11,7 @@ const HIGH_WATER_BYTES = 256 * 1024;
 /** A socket that lay idle this long may have been closing as we wrote to it, and says so this soon after. */
 const STALE_IDLE_MS = 100;
 const STALE_NOTICE_MS = 1000;
+const SMALL_CHUNK_BYTES = 4096;
 const NO_CHUNKS: readonly Buffer[] = [];
 
 export interface Outgoing {
@@ -28,6 +29,8 @@ export interface Head extends ReplyHead {
   /** Less hop-by-hop headers. */
   headers: string[];
   readonly coding: string | undefined;
+  /** NaN if the upstream did not say. */
+  readonly bytes: number;
   /** Some header may ask for a pause. */
   readonly pacing: boolean;
   readonly redirects: boolean;
@@ -68,6 +71,8 @@ export class UpstreamCall {
       headers,
       body,
       upgrade: upgrade ? "websocket" : null,
+      // A line has one call at a time, so there is nothing for undici to hold back.
+      blocking: false,
       headersTimeout: timeoutMs,
       bodyTimeout: timeoutMs,
     };
@@ -91,7 +96,7 @@ export class UpstreamCall {
       this.#bytes = 0;
       this.#resume?.();
     }
-    const chunks = this.#chunks ?? NO_CHUNKS;
+    const chunks = this.#chunks === undefined ? NO_CHUNKS : joinedIfSmall(this.#chunks);
     this.#chunks = undefined;
     if (this.#bytes < HIGH_WATER_BYTES) this.#bytes = 0;
     else this.#news = true;
@@ -160,11 +165,20 @@ export class UpstreamCall {
   }
 }
 
+/** A stream's events come as a chunk each, and reading and writing each apart costs far more than a copy. */
+function joinedIfSmall(chunks: Buffer[]): Buffer[] {
+  if (chunks.length === 1) return chunks;
+  let bytes = 0;
+  for (const chunk of chunks) bytes += chunk.length;
+  return bytes < chunks.length * SMALL_CHUNK_BYTES ? [Buffer.concat(chunks, bytes)] : chunks;
+}
+
 function parseHead(status: number, raw: readonly Buffer[]): Head {
   const headers: string[] = [];
   let contentType: string | undefined;
   let encoding: string | undefined;
   let connection: string | undefined;
+  let bytes = Number.NaN;
   let pacing = false;
   let redirects = false;
   for (let i = 0; i < raw.length; i += 2) {
@@ -178,6 +192,7 @@ function parseHead(status: number, raw: readonly Buffer[]): Head {
     }
     if (lower === "content-type") contentType = value;
     else if (lower === "content-encoding") encoding = encoding === undefined ? value : `${encoding},${value}`;
+    else if (lower === "content-length") bytes = Number(value);
     else if (lower === "location") redirects = true;
     else if (name.pacing) pacing = true;
     else if (lower === "content-disposition") {
@@ -193,6 +208,7 @@ function parseHead(status: number, raw: readonly Buffer[]): Head {
     mediaType: mediaTypeOf(contentType),
     headers: withoutNominated(headers, connection),
     coding: codingOf(encoding),
+    bytes,
     pacing,
     redirects,
   };

@@ -1,12 +1,17 @@
 /** The one place that runs JSONata. */
 
-import jsonata from "jsonata";
+// biome-ignore lint/correctness/noNodejsModules: it only loads a library
+import { createRequire } from "node:module";
+import type jsonata from "jsonata";
 import type { Scope } from "../scope.ts";
 import { asNumber, comparisons, isObject, type Operator } from "./compare.ts";
 import { ExpressionError } from "./error.ts";
 import { toText } from "./template.ts";
 import type { Token } from "./tokens.ts";
 import { names, type Translation } from "./translate.ts";
+
+/** An `import` would first scan its whole source for exports, which takes a tenth of the gateway's start-up. */
+const compile = createRequire(import.meta.url)("jsonata") as typeof jsonata;
 
 /** Far above any real condition, so that a pause of the process is not taken for a runaway. */
 const LIMITS = { timeout: 1000, stack: 1500, sequence: 1_000_000 };
@@ -44,7 +49,7 @@ export async function createEvaluator(translation: Translation, tokens: readonly
 
 function parse({ jsonata: source, offsets }: Translation, options: jsonata.JsonataOptions): jsonata.Expression {
   try {
-    return jsonata(source, options);
+    return compile(source, options);
   } catch (error) {
     // JSONata reports the position just after the token.
     const position = isObject(error) && typeof error.position === "number" ? error.position - 1 : 0;

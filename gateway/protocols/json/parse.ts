@@ -20,7 +20,7 @@ export type JsonObject = Record<string, unknown>;
 
 /** Text this short can't hold JSON.parse up for long, whatever its shape, so its bounds are checked afterwards. */
 const HARMLESS_LENGTH = 1024 * 1024;
-/** Above ASCII, `transcode` decodes several times faster than `toString`, but costs more to start. */
+/** Decoding as Latin-1, or by `transcode`, is several times faster than as UTF-8, but costs more to start. */
 const TRANSCODED_BYTES = 4096;
 
 export function isObject(value: unknown): value is JsonObject {
@@ -74,7 +74,9 @@ export function foldCase(key: string): string {
 }
 
 function decode(body: Buffer): string {
-  const transcodes = body.length > TRANSCODED_BYTES && !isAscii(body) && isUtf8(body);
+  const long = body.length > TRANSCODED_BYTES;
+  if (long && isAscii(body)) return body.toString("latin1");
+  const transcodes = long && isUtf8(body);
   const text = transcodes ? transcode(body, "utf8", "utf16le").toString("utf16le") : body.toString();
   return text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
 }

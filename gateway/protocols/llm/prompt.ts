@@ -13,7 +13,7 @@ export interface Scale {
 }
 
 /** A body up to this size is read in full, and a larger one is sampled to about this much. */
-const READ_BYTES = 48 * 1024;
+const READ_BYTES = 24 * 1024;
 /** Role markers and the start of the answer. */
 const REQUEST_TOKENS = 4;
 /** Quotes, a colon and a comma, or what a provider writes in their place. */
