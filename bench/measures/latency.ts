@@ -30,19 +30,19 @@ export function latency(field: Field, { callsPerSecond, upkeep }: Pace): Measure
   return async (run) => {
     const entrants = await enter(run, { ...field, entries: [...field.entries, { contender: direct }] });
     const watched = (entrant: Entrant): Gateway | undefined => (upkeep ? entrant.gateways[0] : undefined);
-    const callsPerRound = callsPerSecond * run.seconds;
-    await interleave(entrants, 1, async (entrant) => {
-      const gateway = watched(entrant);
-      if (gateway) await nearCheckpoint(entrant, gateway, (callsPerRound * run.rounds) / 2);
-      else await flood(entrant, WARM_UP_SECONDS);
-    });
+    const calls = callsPerSecond * run.seconds * run.rounds;
+    const warmUpCalls = callsPerSecond * WARM_UP_SECONDS;
     // This process's own code must be warm before it times anyone.
     await paced(entrants.at(-1) as Entrant, callsPerSecond, callsPerSecond);
 
-    const measured = await interleave(entrants, run.rounds, async (entrant) => {
+    // One unbroken round each: after a rest, the first calls would time new connections and recompiled code.
+    const measured = await interleave(entrants, 1, async (entrant) => {
       const gateway = watched(entrant);
+      if (gateway) await nearCheckpoint(entrant, gateway, warmUpCalls + calls / 2);
+      else await flood(entrant, WARM_UP_SECONDS);
+      await paced(entrant, callsPerSecond, warmUpCalls);
       const before = gateway && journal(gateway).ino;
-      const { delaysMs } = await paced(entrant, callsPerSecond, callsPerRound);
+      const { delaysMs } = await paced(entrant, callsPerSecond, calls);
       return { delaysMs, checkpoints: Number(gateway !== undefined && journal(gateway).ino !== before) };
     });
     const timings: Timings[] = [];
@@ -50,7 +50,7 @@ export function latency(field: Field, { callsPerSecond, upkeep }: Pace): Measure
       const checkpoints = watched(entrant) && sum(results.map((round) => round.checkpoints));
       assert(checkpoints !== 0, "no checkpoint fell within the measurement");
       if (watched(entrant)) await checkExpiry(entrant);
-      // The rounds are pooled, since a median of rounds would hide the one with the checkpoint.
+
       timings.push({ entrant, delaysMs: results.flatMap((round) => round.delaysMs), figures: { checkpoints } });
     }
     return addedToDirect(timings);

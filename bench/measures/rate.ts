@@ -27,7 +27,8 @@ export function rate(field: Field): Measure {
 export function queuedRate(field: Field): Measure {
   return async (run) => {
     const entrants = await enter(run, field);
-    const lines = await race(run, entrants);
+    // One long round, since opening a connection for each tenant would be most of a short one.
+    const lines = await race({ ...run, rounds: 1, seconds: run.rounds * run.seconds }, entrants);
     return Promise.all(
       lines.map(async (line, i) => {
         const gateways = entrants[i]?.gateways ?? [];

@@ -10,7 +10,11 @@ const LIMIT_POLL_MS = 100;
 export const TURN_MS = 25;
 /** An empty lane remembers for this long whose turn is next. */
 const LINGER_MS = 1000;
+/** A fast quota lets calls go in small groups, not with a timer each. Its pace always allows a burst of this long. */
+const MIN_SLEEP_MS = 5;
 const MAX_TRIED_AT_ONCE = 128;
+/** After such a sleep, several calls are tried at once from the start. */
+const DOZED_STREAK = 4;
 const ADVERTISED_TENANTS = 32;
 
 export interface Queued {
@@ -44,6 +48,8 @@ export class Lane {
   #fresh = true;
   #exchangedMs = -Infinity;
   #lastTurn = 0;
+  /** Only time can unblock the head, and it soon will. */
+  #dozing = false;
   #cancelTimer: (() => void) | undefined;
 
   constructor(key: string, first: Queued, store: Store, timers: Timers, onIdle: () => void) {
@@ -75,7 +81,7 @@ export class Lane {
     const headTag = this.#line.nextTag();
     this.#line.push(call);
     // A new head may be small enough to go now.
-    if (idle || this.#line.nextTag() < headTag) this.wake();
+    if (idle || (!this.#dozing && this.#line.nextTag() < headTag)) this.wake();
   }
 
   /** Only for a call that is not being tried. */
@@ -95,8 +101,9 @@ export class Lane {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
     let sleepMs: number | undefined;
+    const firstStreak = this.#dozing ? DOZED_STREAK : 0;
     // Tried one at a time, a lane would pass one call for each trip to the store, and never catch up with a fast quota.
-    for (let streak = 0; this.#line.size > 0 && (sleepMs === undefined || this.#woken); streak++) {
+    for (let streak = firstStreak; this.#line.size > 0 && (sleepMs === undefined || this.#woken); streak++) {
       this.#woken = false;
       if (sleepMs !== undefined) streak = 0;
       if (this.#fleet && (this.#fresh || this.#yields() || this.#timers.nowMs() - this.#exchangedMs >= QUOTA_POLL_MS)) {
@@ -106,7 +113,9 @@ export class Lane {
       this.#blocked = sleepMs !== undefined;
     }
     this.#running = false;
-    if (this.#line.size > 0) this.#later(Math.min(sleepMs || Infinity, this.#pollMs));
+    this.#dozing = this.#quotaTtlMs > 0 && this.#line.size > 0 && (sleepMs || Infinity) < MIN_SLEEP_MS;
+    if (this.#dozing) this.#later(MIN_SLEEP_MS);
+    else if (this.#line.size > 0) this.#later(Math.min(sleepMs || Infinity, this.#pollMs));
     else this.#rest();
   }
 

@@ -3,6 +3,7 @@
 /** Addresses are this far apart from one segment to the next. An entry that is larger has a segment to itself. */
 const STRIDE = 2 ** 20;
 const MIN_SEGMENTS = 16;
+const MAX_SPARES = 256;
 
 /** One stretch of memory, seen as each size of number. Entries start at multiples of 8. */
 export class Segment {
@@ -32,6 +33,7 @@ export class Ring {
   start = STRIDE;
   maxBytes: number;
   private heldBytes = 0;
+  private spares: Segment[] = [];
 
   constructor(maxBytes: number) {
     this.maxBytes = maxBytes;
@@ -70,10 +72,23 @@ export class Ring {
   /** Adds an empty segment. */
   extend(size: number): Segment {
     const dropped = this.trim(size);
-    const segment = dropped?.bytes.length === size ? dropped : new Segment(size);
+    const segment = dropped?.bytes.length === size ? dropped : this.fresh(size);
     segment.used = 0;
     this.segments.push(segment);
     this.heldBytes += size;
     return segment;
+  }
+
+  /**
+   * V8 collects its whole heap for every few megabytes that buffers grow by, so a filling cache asks for its memory
+   * in one go. The system backs none of it until it is written to.
+   */
+  private fresh(size: number): Segment {
+    if (size !== STRIDE) return new Segment(size);
+    if (this.spares.length === 0) {
+      const count = Math.min(MAX_SPARES, Math.floor((this.maxBytes - this.heldBytes) / STRIDE));
+      this.spares = Array.from({ length: count }, () => new Segment(STRIDE));
+    }
+    return this.spares.pop() ?? new Segment(size);
   }
 }

@@ -8,6 +8,8 @@ import type { Tab } from "./tabs.ts";
 /** Calls reach the upstream a varying time after they are counted, so a quota's window is kept a little longer. */
 const QUOTA_MARGIN = 0.04;
 const MAX_QUOTA_MARGIN_MS = 1000;
+/** Enough to make up for a pause of the garbage collector. */
+const MIN_BURST_MS = 50;
 
 /** Spaces a quota's calls out: each moves a time in the quota's row forward, and it may run only so far ahead. */
 export interface Pace {
@@ -174,6 +176,8 @@ function paceOf(identity: string, max: number, windowMs: number): Pace {
   // A burst is paid for by a stall when the window fills, so a short window allows little. Over a long one nobody
   // can wait for the next call's turn, and ordinary work comes in bursts.
   const burstMs =
-    windowMs > 2 * 60_000 ? windowMs / 4 : Math.min(windowMs / 4, Math.max(windowMs / 50, 10, 2 * msPerAmount));
+    windowMs > 2 * 60_000
+      ? windowMs / 4
+      : Math.min(windowMs / 4, Math.max(windowMs / 50, MIN_BURST_MS, 2 * msPerAmount));
   return { fields: [`pace:${identity}`], msPerAmount, burstMs };
 }
