@@ -104,8 +104,9 @@ for (const [name, [options, start]] of Object.entries(deployments)) {
       const quiet = fleet.at(-1);
       const reply = call(quiet, "/api/search", { tenant: "quiet" });
       await until(() => quiet.runtime.state().waiting.some(({ tenant }) => tenant === "quiet"));
-      const ahead = await run(60, () => arrivals.some(({ tenant }) => tenant === "quiet"));
-      assert.ok(ahead.length <= 4, `${ahead.length} calls went`);
+      const isQuiet = ({ tenant }) => tenant === "quiet";
+      const ahead = (await run(60, () => arrivals.some(isQuiet))).findLastIndex(isQuiet);
+      assert.ok(arrivals.some(isQuiet) && ahead <= 5, `${ahead} of the 50 waiting calls went first`);
       assert.equal((await reply).status, 200);
     });
   });
