@@ -10,6 +10,9 @@ export const SLOTS = 8;
 export const BUDGET_MICRODOLLARS = 30_000;
 export const PRICE = { input: 10, output: 100 } as const;
 
+/** The example's own tenant cap would end all searching a few minutes in. */
+const NO_DAILY_CAP = { daily_searches: 1e9 };
+
 /** `smallSearches` is all that the first tenant may ever make. Each `edition` renames, raises or lowers something. */
 export function policyText(url: string, smallSearches: number, edition: number): string {
   const lifetime = `lifetime_${edition}`;
@@ -22,7 +25,12 @@ export function policyText(url: string, smallSearches: number, edition: number):
       kit: { url: `${url}/kit`, protocol: "mcp", cost_usd: 0.002 },
       slow: { url: `${url}/slow`, tool: "slow.render", quota: { concurrent: SLOTS, max_wait: "2s" } },
     },
-    tenants: { small: { limits: { [lifetime]: smallSearches } }, acme: { weight: 1 + (edition % 3) } },
+    tenants: {
+      small: { limits: { ...NO_DAILY_CAP, [lifetime]: smallSearches } },
+      acme: { limits: NO_DAILY_CAP, weight: 1 + (edition % 3) },
+      beta: { limits: NO_DAILY_CAP },
+      gamma: { limits: NO_DAILY_CAP },
+    },
     limits: [
       { id: `budget_${edition}`, per: "session", upstream: "llm", usd: BUDGET_MICRODOLLARS / 1e6 },
       { id: "tool_calls", per: "session", tool: "kit.*", calls: TOOL_CALLS },
