@@ -86,7 +86,8 @@ async function assemble(
 
   const pipeline: Pipeline = new Pipeline(site, store, log, (outcome) => {
     metrics.record(outcome);
-    audit?.call(outcome);
+    // After the other replies of this turn have gone, so that their lines are all made in one go.
+    if (audit !== undefined) void Promise.resolve(outcome).then(audit.call);
   });
   let ready = true;
   const runtime: Runtime = {

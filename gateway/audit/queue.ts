@@ -7,7 +7,7 @@ export const MAX_QUEUED_BYTES = 16 * 1024 * 1024;
 /** Hashing this many takes a few milliseconds, which is as long as calls should be held up. */
 const MAX_BATCH_LINES = 2000;
 /** A lone line is written at once. Under load this pause makes one write serve hundreds. */
-const BATCH_PAUSE_MS = 10;
+const BATCH_PAUSE_MS = 40;
 const RETRY_MS = 250;
 const SLOW_WRITE_MS = 5000;
 const COMPLAINT_INTERVAL_MS = 10_000;

@@ -26,10 +26,10 @@ const UNFILED_SEGMENT_MS = 60_000;
 const MAX_UNSENT_BYTES = 32 * MiB;
 
 /** A busy gateway sends puts this often rather than every turn, as most of a segment's cost is fixed. */
-const PUT_INTERVAL_MS = 3;
+const PUT_INTERVAL_MS = 10;
 
 /** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
-const SECOND_LOOK_MS = 15;
+const SECOND_LOOK_MS = PUT_INTERVAL_MS + 12;
 
 /** This gateway's latest replies, which answer for Redis while it is away. */
 const MAX_STANDBY_BYTES = 8 * MiB;
