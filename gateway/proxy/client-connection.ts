@@ -15,9 +15,13 @@ export class ClientConnection {
   #upgraded = false;
   #progress = 0;
   #stillMs = 0;
+  #lingeredMs = 0;
 
   constructor(socket: Socket) {
     this.#socket = socket;
+    // Node closes both ways after a last reply. A caller that is still sending would then get a reset, which can wipe
+    // out that reply unread (RFC 9112 section 9.6). So we only stop sending, and drop what comes until it closes too.
+    socket.destroySoon = socket.end;
     socket.on("end", () => this.#onEnd());
     socket.on("close", () => this.#onClose());
   }
@@ -51,9 +55,14 @@ export class ClientConnection {
     if (last !== undefined && !last.headersSent) last.shouldKeepAlive = false;
   }
 
-  /** Closes a connection that is idle, or that has stopped sending its request or reading its reply. */
+  /** Closes a connection that is idle, has stopped sending its request or reading its reply, or stays past its last. */
   sweep(sinceMs: number, stallMs: number): void {
     const socket = this.#socket;
+    if (socket.writableFinished) {
+      this.#lingeredMs += sinceMs;
+      if (this.#lingeredMs >= stallMs) socket.destroy();
+      return;
+    }
     const reply = this.#current();
     const progress = socket.bytesRead + socket.bytesWritten - socket.writableLength;
     const awaitsBody = !this.#upgraded && reply !== undefined && !reply.req.complete && reply.req.readableLength === 0;

@@ -52,6 +52,8 @@ export class AgentServer {
       requestTimeout: 0,
     };
     this.http = createServer(options, (req, res) => {
+      // Its last reply has gone, so a call would be paid for and never answered.
+      if (req.socket.writableEnded) return void req.socket.destroy();
       const unanswered = this.#connections.get(req.socket)?.begin(res) ?? 0;
       if (this.#draining) res.shouldKeepAlive = false;
       if (unanswered <= MAX_PIPELINED_REQUESTS) serve(req, res, undefined);
@@ -69,7 +71,7 @@ export class AgentServer {
       const res = new ServerResponse(req);
       res.shouldKeepAlive = false;
       res.assignSocket(socket as Socket);
-      res.on("finish", () => (socket as Socket).destroySoon());
+      res.on("finish", () => socket.end().resume());
       socket.on("error", () => socket.destroy()).unshift(head);
       this.#connections.get(socket)?.upgrade(res);
       serve(req, res, socket);
@@ -99,6 +101,8 @@ export class AgentServer {
   }
 
   #refuseMalformed({ code = "" }: NodeJS.ErrnoException, socket: Duplex): void {
+    // The parser reports every further byte of a request that it has given up on.
+    if (socket.writableEnded && code.startsWith("HPE_")) return;
     if (!socket.writable || code.startsWith("ECONN") || this.#connections.get(socket)?.replying) {
       socket.destroy();
       return;
@@ -106,7 +110,6 @@ export class AgentServer {
     const [failure, message] = parserFailures[code] ?? ["bad_request", `The request is not valid HTTP/1.1 (${code}).`];
     const { status, headers, body } = failureReply(new Failure(failure, message), undefined);
     const lines = headers.map((text, i) => (i % 2 === 0 ? `${text}: ` : `${text}\r\n`)).join("");
-    socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\n${lines}\r\n${body}`);
-    (socket as Socket).destroySoon();
+    socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\n${lines}\r\n${body}`);
   }
 }
