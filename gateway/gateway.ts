@@ -108,8 +108,7 @@ async function assemble(
   const reloader = new Reloader(files, runtime, load, (next) => {
     pipeline.site = next;
     pipeline.queues.reload(next.plans);
-    // Calls in flight still carry the old policy's credentials.
-    secrets = [...new Set([...secrets, ...next.policy.secrets])];
+    secrets = next.policy.secrets;
     store.resize(sizesOf(next.policy));
   });
   opened.push(() => reloader.close());

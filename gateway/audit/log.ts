@@ -42,7 +42,9 @@ export async function openAuditLog(target: string, options: AuditOptions): Promi
   let closed: Promise<void> | undefined;
 
   function event(name: string, details: Readonly<Record<string, unknown>>): void {
-    if (closed === undefined && queue.admits("event")) queue.push(eventMembers(name, details, nowMs(), redactor()));
+    // Asked even if the line is dropped, so that every reload's secrets become known.
+    const json = redactor();
+    if (closed === undefined && queue.admits("event")) queue.push(eventMembers(name, details, nowMs(), json));
   }
 
   function call(outcome: Outcome): void {
