@@ -1,7 +1,6 @@
 /** The pipeline's use of the reply cache. */
 
-import type { Template } from "../../policies/scope.ts";
-import { agentShelfOf, cacheKeyOf, textKey } from "../cache/keys.ts";
+import { findReply, type KeyTemplates, putReply } from "../cache/keys.ts";
 import type { CachedReply } from "../cache/reply-cache.ts";
 import type { Store } from "../stores/store.ts";
 import { codingOf, decodeWhole } from "./codings.ts";
@@ -19,16 +18,10 @@ export interface Hit extends WholeReply {
 }
 
 export function keep(store: Store, call: ProxyCall, status: number, headers: readonly string[], body: Buffer): void {
-  const { plan } = call;
   const reply = { status, headers: filterHeaders(headers, isCached), body, storedAtMs: store.nowMs() };
   const variant = variantOf(reply.headers, call);
   if (variant !== undefined) reply.headers.push(VARIANT, variant);
-  const ttlMs = Math.max(plan.policy.settings.cache.ttlMs, plan.tool?.freshForMs ?? 0);
-  const shelf = call.shelf();
-  for (const template of plan.cacheKeys) {
-    const { key, label } = cacheKeyOf(call, plan, template);
-    store.replies.put(shelf, key, label, reply, ttlMs);
-  }
+  putReply(store.replies, call.shelf(), call, call.plan, reply);
 }
 
 function isCached({ cached }: HeaderName): boolean {
@@ -48,25 +41,12 @@ function suits(headers: readonly string[], call: ProxyCall): boolean {
   return headerValue(headers, VARIANT) === variantOf(headers, call);
 }
 
-/** The reply under the first of these keys that has one; failing that, what the agent stored under such a key. */
-export async function find(
-  store: Store,
-  call: ProxyCall,
-  templates: readonly (Template | undefined)[],
-): Promise<Hit | undefined> {
-  if (!call.dialogue.cacheable) return undefined;
-  const { plan, caller } = call;
-  for (const template of templates) {
-    const { key, rendered } = cacheKeyOf(call, plan, template);
-    let reply = await store.replies.get(call.shelf(), key);
-    if (reply !== undefined && rendered === undefined && !suits(reply.headers, call)) continue;
-    if (reply === undefined && rendered !== undefined && plan.policy.cacheTools) {
-      reply = await store.replies.get(agentShelfOf(caller), textKey(rendered));
-    }
-    const hit = reply && (await decoded(reply, store.nowMs()));
-    if (hit !== undefined) return hit;
-  }
-  return undefined;
+/** The reply under the first of these keys that has one. A key template overrides what the reply says it depends on. */
+export function find(store: Store, call: ProxyCall, templates: KeyTemplates): Promise<Hit | undefined> {
+  if (!call.dialogue.cacheable) return Promise.resolve(undefined);
+  return findReply(store.replies, call.shelf(), call, call.plan, templates, (reply, wholeRequest) =>
+    wholeRequest && !suits(reply.headers, call) ? undefined : decoded(reply, store.nowMs()),
+  );
 }
 
 /** Whoever asks now may not accept the coding that the first caller did. */

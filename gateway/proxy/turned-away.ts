@@ -5,6 +5,7 @@ import type { Fallback } from "../../policies/policy.ts";
 import { sessionFields } from "../../policies/rows.ts";
 import { STORE_UNAVAILABLE, type Verdict } from "../admission/admitter.ts";
 import { collect } from "../admission/mailbox.ts";
+import { fallbackKeys } from "../cache/keys.ts";
 import type { OutcomeKind } from "../outcome.ts";
 import type { Params } from "../protocols/protocol.ts";
 import type { Store } from "../stores/store.ts";
@@ -34,7 +35,7 @@ export async function answerRefused(
 
   if (fallback !== "any" && fallback?.type === "tool" && (await standIn(call, verdict, fallback, handle)))
     return "fallback";
-  const keys = fallback === "any" ? plan.cacheKeys : fallback?.type === "cache" ? [fallback.key] : [];
+  const keys = fallbackKeys(decision, plan);
   const hit = keys.length > 0 ? await find(store, call, keys) : undefined;
   const notice = noticeOf(decision, hit !== undefined);
   noteNotice(exchange, notice);

@@ -180,6 +180,28 @@ test("replay agrees on fresh repeats and a fallback tool", async (t) => {
   assert.ok((await under({ execution: { hooks: always } })).some(({ recorded }) => recorded === "not_made"));
 });
 
+test("replay notes the hits that a Vary header or a credential in the body made misses", async (t) => {
+  const { url } = await upstream(t, (_request, res) => sendJson(res.setHeader("vary", "accept-language"), {}));
+  const tools = { "web.search": { match: "POST /search" }, "web.fetch": { match: "GET /fetch", cache: true } };
+  const cached = { fallback_tool: "cache.get", fallback_params: { key: "{{tool.params.query}}" } };
+  const hooks = [gate("cap", "tool.name == 'web.search' && session.tool_calls.web_search.count >= 1", cached)];
+  const limits = [{ id: "fetches", per: "session", tool: "web.fetch", calls: 1 }];
+  const g = await audited(t, {
+    config: { gateway: { upstreams: { api: { url, tools } }, limits }, execution: { hooks } },
+  });
+  const statuses = [];
+  for (const caller of ["en", "en", "fr"]) {
+    statuses.push(await g.send("/api/search", "s1", { query: "tides", api_key: `key-of-${caller}` }));
+    statuses.push(await g.send("/api/fetch", "s1", undefined, { "accept-language": caller }));
+    g.time.nowMs += 1000;
+  }
+  assert.deepEqual(statuses, [200, 200, 200, 200, 429, 429]);
+  await g.close(60_000);
+  const { changes, notes } = await replayLog(g.audit, g.runtime.policy());
+  assert.deepEqual(changes, [{ recorded: "refused", replayed: "fallback", calls: 2 }]);
+  assert.match(notes.join("\n"), /Vary.*: 1\.\n.*body differs: 1\./);
+});
+
 test("replay agrees on the circuit breaker pattern", needsCorpus, async (t) => {
   const { url } = await unevenUpstream(t, ({ n }, res) => sendJson(res, {}, n % 40 < 20 ? 200 : 503));
   const g = await audited(t, { files: [corpus("digitorn/circuit-breaker.yaml")], upstream: url, tool: "web.fetch" });
@@ -239,6 +261,24 @@ test("the log names the injected credential, and holds no key", async (t) => {
   const [line] = readCalls(g.audit);
   assert.deepEqual([line.tenant, line.credential, line.params.query], ["acme", "env.API_KEY", "[redacted] [redacted]"]);
   assert.doesNotMatch(readFileSync(g.audit, "utf8"), /0123456789/);
+});
+
+test("keys that reloads took away stay hidden", async (t) => {
+  const { url } = await upstream(t);
+  const keys = ["first-0123456789", "second-0123456789", "third-0123456789"];
+  const env = Object.fromEntries(keys.map((key, i) => [`KEY_${i}`, key]));
+  const config = (i) => ({
+    gateway: { upstreams: { api: { url, headers: { "x-key": `{{env.KEY_${i}}}` }, tools: search() } } },
+  });
+  const file = policyFile(t, config(0));
+  const g = await audited(t, { env, files: [file] });
+  for (const i of [1, 2]) {
+    writeFileSync(file, JSON.stringify(config(i)));
+    assert.ok(await g.reload());
+  }
+  await g.send(`/api/search?q=${keys.join(",")}`, "s1");
+  await g.close(60_000);
+  assert.equal(readCalls(g.audit)[0].params.query, "[redacted],[redacted],[redacted]");
 });
 
 // The trace is from the Azure Public Dataset (CC-BY-4.0). It has no caller ids: the split into sessions is ours.

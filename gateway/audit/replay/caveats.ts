@@ -2,6 +2,7 @@ import { hookReads } from "../../../policies/engine/conditions.ts";
 import type { Policy } from "../../../policies/policy.ts";
 import type { Candidate } from "./calls.ts";
 import type { Recorded } from "./recorded.ts";
+import type { Replies } from "./replies.ts";
 
 /** Clocks are set back by less than this. A run that starts earlier still is another gateway's, or out of order. */
 const MAX_CLOCK_STEP_MS = 60_000;
@@ -29,7 +30,7 @@ export class Caveats {
     if (atMs < clockMs - MAX_CLOCK_STEP_MS) this.#overlaps = true;
   }
 
-  notes(policy: Policy, candidate: Candidate, order: { late: number; skipped: number }): string[] {
+  notes(policy: Policy, candidate: Candidate, replies: Replies, order: { late: number; skipped: number }): string[] {
     const readers = policy.hooks.filter((hook) => hookReads(hook).some(({ result }) => result)).map(({ id }) => id);
     const undeclared = [...candidate.undeclared.keys()];
     const notes = [
@@ -45,6 +46,10 @@ export class Caveats {
         `The policy lacks these upstreams, so their calls keep their recorded names and prices: ${undeclared.join(", ")}.`,
       candidate.partialParams > 0 &&
         `Calls with a redacted or omitted param, which no rule can match: ${candidate.partialParams}.`,
+      replies.hitsThatMayVary > 0 &&
+        `Headers are not logged, so these new cache hits would miss if the reply's Vary names one that differs: ${replies.hitsThatMayVary}.`,
+      replies.hitsWithCredentials > 0 &&
+        `Credentials are not logged, so these new cache hits would miss if the one in the call's body differs: ${replies.hitsWithCredentials}.`,
       readers.length > 0 && `Replies are not logged, so tool.result is missing in these hooks: ${readers.join(", ")}.`,
     ];
     return notes.filter((note) => note !== false);

@@ -73,7 +73,7 @@ class Replay {
     }
     await this.#play(true);
     await this.#timeline.advance(Infinity);
-    return this.#tally.report(this.#caveats.notes(this.#policy, this.#candidate, this.#steps));
+    return this.#tally.report(this.#caveats.notes(this.#policy, this.#candidate, this.#replies, this.#steps));
   }
 
   #addCall(line: CallLine, atMs: number): void {

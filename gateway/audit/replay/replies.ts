@@ -1,11 +1,18 @@
-import type { Template } from "../../../policies/scope.ts";
-import { agentShelfOf, cacheKeyOf, shelfOf, textKey } from "../../cache/keys.ts";
-import type { CachedReply } from "../../cache/reply-cache.ts";
+import {
+  agentShelfOf,
+  agentTtlMs,
+  cacheKeyOf,
+  findReply,
+  type KeyTemplates,
+  putReply,
+  shelfOf,
+  textKey,
+} from "../../cache/keys.ts";
+import type { CachedReply, ReplyCache } from "../../cache/reply-cache.ts";
+import { isCredentialName } from "../../proxy/credentials.ts";
 import type { Store } from "../../stores/store.ts";
 import type { Play } from "./play.ts";
 import type { CallLine } from "./recorded.ts";
-
-type Keys = readonly (Template | undefined)[];
 
 /** A reply enters the cache within this long of its call's settlement, and nothing records exactly when. */
 const CACHING_RACE_MS = 100;
@@ -14,7 +21,13 @@ const NO_BODY = Buffer.alloc(0);
 
 /** The reply cache with its real keys and lifetimes, and no bodies. */
 export class Replies {
+  /** Hits that the log does not bear out, on a whole request's key. A `Vary` header could make them misses. */
+  hitsThatMayVary = 0;
+  /** The same on a key template, for calls with a credential param. In a body, it would set their replies apart. */
+  hitsWithCredentials = 0;
   readonly #store: Store;
+  /** Replay lists no labels, so they would only take the room of other entries. */
+  readonly #unlabelled: Pick<ReplyCache, "put">;
   /** Admitted calls whose replies will be kept. */
   readonly #expected = new Set<Play>();
 
@@ -23,6 +36,7 @@ export class Replies {
 
   constructor(store: Store) {
     this.#store = store;
+    this.#unlabelled = { put: (shelf, key, _label, reply, ttlMs) => store.replies.put(shelf, key, "", reply, ttlMs) };
   }
 
   /** Takes each line as it is read. */
@@ -41,49 +55,54 @@ export class Replies {
   ended(play: Play): void {
     if (this.#expected.size === 0 || !this.#expected.delete(play)) return;
     const { call, plan } = play;
-    const ttlMs = Math.max(plan.policy.settings.cache.ttlMs, plan.tool?.freshForMs ?? 0);
-    const shelf = shelfOf(call.caller, plan);
-    for (const template of plan.cacheKeys) this.#put(shelf, cacheKeyOf(call, plan, template).key, ttlMs);
+    putReply(this.#unlabelled, shelfOf(call.caller, plan), call, plan, this.#reply());
   }
 
   /** For a call to one of the built-in cache tools. */
   agentStored({ line, call, plan }: Play): void {
-    const ttlMs = Math.min(Number(line.params.ttl) * 1000 || Infinity, plan.policy.settings.cache.ttlMs);
-    if (line.cache_key !== undefined) this.#put(agentShelfOf(call.caller), textKey(line.cache_key), ttlMs);
+    if (line.cache_key === undefined) return;
+    const ttlMs = agentTtlMs(line.params.ttl, plan);
+    this.#store.replies.put(agentShelfOf(call.caller), textKey(line.cache_key), "", this.#reply(), ttlMs);
   }
 
-  /** When the reply that would answer the call was stored. Undefined for a miss. */
-  async find(play: Play, templates: Keys, maxAgeMs = Infinity): Promise<number | undefined> {
+  /** Whether the cache answers the call, with a reply whose time of storing `suits` it. */
+  async answers(
+    play: Play,
+    templates: KeyTemplates,
+    suits: (storedAtMs: number) => boolean = anyTime,
+  ): Promise<boolean> {
     const { line, call, plan } = play;
-    if (line.uncacheable && line.reply === undefined) return undefined;
+    if (line.uncacheable && line.reply === undefined) return false;
+    const nowMs = this.#store.nowMs();
     const shelf = shelfOf(call.caller, plan);
-    for (const template of templates) {
-      const { key, rendered } = cacheKeyOf(call, plan, template);
-      let reply = await this.#store.replies.get(shelf, key);
-      if (reply === undefined && rendered !== undefined && plan.policy.cacheTools)
-        reply = await this.#store.replies.get(agentShelfOf(call.caller), textKey(rendered));
-      const nowMs = this.#store.nowMs();
-      const ageMs = reply === undefined ? Infinity : nowMs - reply.storedAtMs;
-      // Where a call and the reply that it needs raced, the log says which won.
-      const wasMiss = line.outcome === "refused" && this.#rulesWithFallback.has(line.refusal?.rule);
-      if (ageMs < maxAgeMs && !(wasMiss && ageMs < CACHING_RACE_MS)) return reply?.storedAtMs;
-      const wasHit = line.outcome === "cached" || line.outcome === "fallback";
-      if (wasHit && this.#isExpected(shelf, key, plan.key, template)) return nowMs;
-    }
-    return undefined;
+    // Where a call and the reply that it needs raced, the log says which won.
+    const wasHit = line.outcome === "cached" || line.outcome === "fallback";
+    const wasMiss = line.outcome === "refused" && this.#rulesWithFallback.has(line.refusal?.rule);
+    const hit = await findReply(this.#store.replies, shelf, call, plan, templates, ({ storedAtMs }, wholeRequest) =>
+      suits(storedAtMs) && !(wasMiss && nowMs - storedAtMs < CACHING_RACE_MS) ? { wholeRequest } : undefined,
+    );
+    if (hit === undefined) return wasHit && suits(nowMs) && this.#isExpected(shelf, play, templates);
+    if (wasHit) return true;
+    if (hit.wholeRequest) this.hitsThatMayVary++;
+    else if (Object.keys(line.params).some(isCredentialName)) this.hitsWithCredentials++;
+    return true;
   }
 
-  /** Whether a call in flight will bring this entry. */
-  #isExpected(shelf: string, key: string, toolKey: string, template: Template | undefined): boolean {
+  /** Whether a call in flight will bring the reply that this one needs. */
+  #isExpected(shelf: string, asking: Play, templates: KeyTemplates): boolean {
+    const keys = templates.map((template) => cacheKeyOf(asking.call, asking.plan, template).key);
     for (const { call, plan, line } of this.#expected) {
-      if (plan.key !== toolKey || line.reply === undefined || shelfOf(call.caller, plan) !== shelf) continue;
-      if (cacheKeyOf(call, plan, template).key === key) return true;
+      if (plan.key !== asking.plan.key || line.reply === undefined || shelfOf(call.caller, plan) !== shelf) continue;
+      if (templates.some((template, i) => cacheKeyOf(call, plan, template).key === keys[i])) return true;
     }
     return false;
   }
 
-  #put(shelf: string, key: string, ttlMs: number): void {
-    const reply: CachedReply = { status: 200, headers: NO_HEADERS, body: NO_BODY, storedAtMs: this.#store.nowMs() };
-    this.#store.replies.put(shelf, key, "", reply, ttlMs);
+  #reply(): CachedReply {
+    return { status: 200, headers: NO_HEADERS, body: NO_BODY, storedAtMs: this.#store.nowMs() };
   }
+}
+
+function anyTime(): boolean {
+  return true;
 }

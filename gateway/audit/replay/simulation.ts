@@ -6,6 +6,7 @@ import { refusal } from "../../../policies/engine/wording.ts";
 import type { Fallback } from "../../../policies/policy.ts";
 import { Admitter, alone, type FinalVerdict, STORE_UNAVAILABLE, type Verdict } from "../../admission/admitter.ts";
 import { outcomeOf, type Settled } from "../../admission/outcomes.ts";
+import { fallbackKeys } from "../../cache/keys.ts";
 import { silentLog } from "../../log.ts";
 import type { OutcomeKind } from "../../outcome.ts";
 import { isCacheTool } from "../../proxy/open.ts";
@@ -69,10 +70,11 @@ export class Simulation {
       );
   }
 
-  async #isFresh(play: Play): Promise<boolean> {
-    const storedMs = await this.#replies.find(play, WHOLE_REQUEST, play.plan.tool?.freshForMs);
+  #isFresh(play: Play): Promise<boolean> {
+    const staleMs = this.#timeline.nowMs - (play.plan.tool?.freshForMs ?? 0);
     // A call looks in the cache before it waits, not after.
-    return storedMs !== undefined && !(play.line.waited_ms && storedMs > play.arrivedMs);
+    const lookedMs = play.line.waited_ms ? play.arrivedMs : Infinity;
+    return this.#replies.answers(play, WHOLE_REQUEST, (storedAtMs) => storedAtMs > staleMs && storedAtMs <= lookedMs);
   }
 
   #turn({ line, plan, arrivedMs }: Play, led: string | undefined): Turn {
@@ -92,7 +94,7 @@ export class Simulation {
 
   async #wait(play: Play, { obstacle }: Wait): Promise<void> {
     const { call, plan } = play;
-    if (obstacle.refusal.rule === UPSTREAM_PAUSE && (await this.#replies.find(play, plan.cacheKeys)) !== undefined)
+    if (obstacle.refusal.rule === UPSTREAM_PAUSE && (await this.#replies.answers(play, plan.cacheKeys)))
       return this.#act(play, this.#admitter.turnAway(call, plan, obstacle.refusal));
     play.offScript = true;
     if (this.#waiting.size >= plan.policy.settings.maxQueue)
@@ -134,8 +136,8 @@ export class Simulation {
     const { fallback } = verdict.decision;
     if (fallback !== "any" && fallback?.type === "tool" && play.line.fallback_for === undefined)
       return this.#hop(play, verdict, fallback);
-    const keys = fallback === "any" ? play.plan.cacheKeys : fallback?.type === "cache" ? [fallback.key] : [];
-    const hit = keys.length > 0 && (await this.#replies.find(play, keys)) !== undefined;
+    const keys = fallbackKeys(verdict.decision, play.plan);
+    const hit = keys.length > 0 && (await this.#replies.answers(play, keys));
     this.#finish(play, hit ? "fallback" : "refused", verdict, undefined);
   }
 
