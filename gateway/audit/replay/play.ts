@@ -15,6 +15,8 @@ export class Play {
   readonly arrivedMs: number;
   /** Set from its admission until its settlement. */
   admitted: Admitted | undefined = undefined;
+  /** Its place among the calls whose replies the cache expects. */
+  expectedAt: number | undefined = undefined;
   /** It was admitted later than recorded, or was not admitted then, so a timer settles it and not its line. */
   offScript = false;
   /** Lets its `tool_end` hooks run, when they are being held for their place. */

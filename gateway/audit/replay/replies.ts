@@ -28,8 +28,11 @@ export class Replies {
   readonly #store: Store;
   /** Replay lists no labels, so they would only take the room of other entries. */
   readonly #unlabelled: Pick<ReplyCache, "put">;
-  /** Admitted calls whose replies will be kept. */
-  readonly #expected = new Set<Play>();
+  /**
+   * Admitted calls whose replies will be kept, each at its `expectedAt`. A `Set` with this much turnover links each
+   * table that it discards to the next, which keeps finished calls alive until a full garbage collection.
+   */
+  readonly #expected: Play[] = [];
 
   /** Rules whose refusals the recording gateway is seen to answer from its cache. */
   readonly #rulesWithFallback = new Set<string | undefined>();
@@ -49,12 +52,16 @@ export class Replies {
     const sound =
       line.reply === undefined ||
       (line.outcome === "forwarded" && line.reply.status < 300 && line.reply.error === undefined);
-    if (plan.cacheKeys.length > 0 && sound && !line.uncacheable) this.#expected.add(play);
+    if (plan.cacheKeys.length > 0 && sound && !line.uncacheable) play.expectedAt = this.#expected.push(play) - 1;
   }
 
   ended(play: Play): void {
-    if (this.#expected.size === 0 || !this.#expected.delete(play)) return;
-    const { call, plan } = play;
+    const { call, plan, expectedAt } = play;
+    if (expectedAt === undefined) return;
+    const last = this.#expected.pop() as Play;
+    if (last !== play) this.#expected[expectedAt] = last;
+    last.expectedAt = expectedAt;
+    play.expectedAt = undefined;
     putReply(this.#unlabelled, shelfOf(call.caller, plan), call, plan, this.#reply());
   }
 
