@@ -1,3 +1,4 @@
+import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
 
 interface Options {
@@ -18,7 +19,7 @@ export function register(program: Command): void {
     .action(replay);
 }
 
-async function replay(log: string, files: string[], { json: asJson, ...flags }: Options): Promise<void> {
+async function replay(log: string, files: string[], { json, ...flags }: Options): Promise<void> {
   const stray = files.find((file) => /\.jsonl\b|\.gz$/.test(file));
   if (stray !== undefined) {
     throw new Error(
@@ -28,9 +29,8 @@ async function replay(log: string, files: string[], { json: asJson, ...flags }: 
   }
   const { readPolicy } = await import("../config.ts");
   const { replayLog } = await import("../audit/replay/replay.ts");
-  const { formatReport } = await import("../audit/replay/format.ts");
-  const { json } = await import("./admin-format.ts");
+  const { formatReport, jsonReport } = await import("../audit/replay/format.ts");
   const policy = await readPolicy(files, { env: process.env, flags, unsetVariables: "placeholder" });
   const report = await replayLog(log, policy);
-  process.stdout.write(asJson ? json(report) : formatReport(report));
+  await pipeline(json ? jsonReport(report) : [formatReport(report)], process.stdout);
 }

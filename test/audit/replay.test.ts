@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
+import { jsonReport } from "../../gateway/audit/replay/format.ts";
 import { Sequencer } from "../../gateway/audit/replay/order.ts";
 import { replayLog } from "../../gateway/audit/replay/replay.ts";
 import { readPolicy } from "../../gateway/config.ts";
@@ -180,6 +181,17 @@ test("the sequencer gives every step once, in order if it has room, and holds no
     }),
     { seed: 6, numRuns: 300 },
   );
+});
+
+test("the JSON report is whole with any number of stopped sessions, and safe on a terminal", async (t) => {
+  for (const count of [0, 1, 450]) {
+    const calls = outcomes(count + 1).map((_, i) => outcome(i + 1, { caller: { session: `\u202e${i}` } }));
+    const report = await replay(t, calls, candidate(cap(1, { per: "tenant" })));
+    const text = [...jsonReport(report)].join("");
+    assert.equal(report.stopped_sessions.length, count);
+    assert.deepEqual(JSON.parse(text), report);
+    assert.doesNotMatch(text, /\u202e/);
+  }
 });
 
 test("the command prints a report for people or as JSON, with no credential set", async (t) => {

@@ -1,8 +1,9 @@
-import { dollars, lines, printable, table, whole } from "../../cli/admin-format.ts";
+import { dollars, json, lines, printable, table, whole } from "../../cli/admin-format.ts";
 import { outcomeKinds } from "../../outcome.ts";
 import type { Report } from "./tally.ts";
 
 const LISTED_SESSIONS = 20;
+const SESSIONS_PER_PIECE = 200;
 
 export function formatReport(report: Report): string {
   const heading =
@@ -13,6 +14,16 @@ export function formatReport(report: Report): string {
   return lines(
     sections.filter((section) => section.length > 0).flatMap((section, i) => (i ? ["", ...section] : section)),
   );
+}
+
+/** The report as JSON with a line for each stopped session. It comes in pieces, since those may take many megabytes. */
+export function* jsonReport({ stopped_sessions: stopped, ...rest }: Report): Generator<string> {
+  yield json(rest).replace(/\n\}\n$/, ',\n  "stopped_sessions": [');
+  for (let first = 0; first < stopped.length; first += SESSIONS_PER_PIECE) {
+    const rows = stopped.slice(first, first + SESSIONS_PER_PIECE).map((each) => printable(JSON.stringify(each)));
+    yield `${first > 0 ? "," : ""}\n    ${rows.join(",\n    ")}`;
+  }
+  yield "\n  ]\n}\n";
 }
 
 function totals({ recorded, outcomes, tokens, spend_usd, estimated }: Report): string[] {

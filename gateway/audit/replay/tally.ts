@@ -87,7 +87,10 @@ export class Tally {
     if (refusal !== undefined) this.#stop(line, refusal.rule, outcome.decidedAtMs);
   }
 
+  /** Ask once: the stopped sessions are handed over, not copied. */
   report(notes: readonly string[]): Report {
+    const stopped = [...this.#stopped.values()];
+    for (const session of stopped) session.avoided_usd = toUsd(session.avoided_usd);
     const iso = (ms: number): string | null => (Number.isFinite(ms) ? new Date(ms).toISOString() : null);
     const changes = [...this.#changes.values()].sort((a, b) => b.calls - a.calls);
     const unlisted = `Only the first ${MAX_STOPPED_SESSIONS} stopped sessions are listed; ${this.#unlistedStops} stopped calls were in others.`;
@@ -101,12 +104,10 @@ export class Tally {
       changed_calls: changes.reduce((sum, { calls }) => sum + calls, 0),
       changes,
       rules: [...this.#rules.values()].sort((a, b) => b.calls - a.calls),
-      stopped_sessions: [...this.#stopped.values()]
-        .map((session) => ({ ...session, avoided_usd: toUsd(session.avoided_usd) }))
-        .sort(
-          (a, b) =>
-            b.avoided_usd - a.avoided_usd || b.newly_stopped - a.newly_stopped || b.calls_stopped - a.calls_stopped,
-        ),
+      stopped_sessions: stopped.sort(
+        (a, b) =>
+          b.avoided_usd - a.avoided_usd || b.newly_stopped - a.newly_stopped || b.calls_stopped - a.calls_stopped,
+      ),
       notes: this.#unlistedStops > 0 ? [...notes, unlisted] : [...notes],
     };
   }
