@@ -135,6 +135,15 @@ export class Trip {
     return { end, charge, abandoned, pauseMs };
   }
 
+  /** For when `ending` itself fails. */
+  unknownEnding(): Ending {
+    const { decision } = this.#verdict;
+    const charge = decision.type === "forward" ? decision.ticket.heldCharge() : NO_CHARGE;
+    const { inputTokens: tokens, nanodollars } = charge;
+    const end = { httpStatus: 0, error: undefined, durationMs: 0, tokens, nanodollars, result: undefined };
+    return { end, charge, abandoned: true, pauseMs: 0 };
+  }
+
   /** Caches the reply, and sends the last of it with any messages that it can carry. The rest wait for the next reply. */
   deliver(): Promise<void> | undefined {
     const status = this.#relay?.upstream.head?.status ?? 0;

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { type Forward, type Refuse, UPSTREAM_PAUSE, type Wait } from "../../policies/engine/decide.ts";
+import type { Ending } from "../../policies/engine/ticket.ts";
 import { Admitter, type FinalVerdict, type Uncounted, type Verdict } from "../admission/admitter.ts";
 import { outcomeOf } from "../admission/outcomes.ts";
 import { Queues } from "../admission/queues.ts";
@@ -55,7 +56,7 @@ export class Pipeline {
     this.inFlight++;
     atEndOfTurn(() => {
       this.inFlight--;
-      if (!req.destroyed) void this.#identify(req, sink, socket);
+      if (!sink.destroyed) void this.#identify(req, sink, socket);
     });
   }
 
@@ -127,7 +128,13 @@ export class Pipeline {
       }
       // Every admitted call comes through here once, however it ended.
       const atMs = this.#store.nowMs();
-      const ending = trip.ending();
+      let ending: Ending;
+      try {
+        ending = trip.ending();
+      } catch (error) {
+        fault = this.#failure(error);
+        ending = trip.unknownEnding();
+      }
       const settling = this.admitter.settle(admitted, ending);
       if (admitted.decision.type === "forward") this.queues.released(admitted.decision.ticket);
       const seq = typeof settling === "number" ? settling : await settling;

@@ -67,16 +67,16 @@ export class Ticket {
 
     if (this.leased) {
       session.add(PINS, 1);
-      // If this gateway dies, nobody will learn what the call cost, so it costs what it held.
       const orphan = new Draft(undefined, draft.nowMs);
-      this.#close(orphan, {
-        ...NO_CHARGE,
-        inputTokens: cost.tokens,
-        nanodollars: cost.nanodollars,
-        estimated: cost.metered,
-      });
+      this.#close(orphan, this.heldCharge());
       draft.lease = orphan.rows;
     }
+  }
+
+  /** If nobody learns what the call cost, as when this gateway dies, it costs what it held. */
+  heldCharge(): Charge {
+    const { tokens, nanodollars, metered } = this.cost;
+    return { ...NO_CHARGE, inputTokens: tokens, nanodollars, estimated: metered };
   }
 
   /** Takes in what the admission's commit reported: the call's ordinals, and each limit's use. */
