@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import type { Flags } from "../../policies/load/load.ts";
 import type { Gateway } from "../gateway.ts";
 import type { Log } from "../log.ts";
+import { keepTicksFast } from "../proxy/fast-ticks.ts";
 
 export const DEFAULT_POLICY = "app.yaml";
 
@@ -29,6 +30,7 @@ export function withServeOptions(command: Command): Command {
 
 /** Resolves once the gateway is listening. It then runs until a signal stops it. */
 export async function serve(named: readonly string[], flags: Flags): Promise<Gateway> {
+  keepTicksFast();
   const [{ openLog }, { startGateway }] = await Promise.all([import("../log.ts"), import("../gateway.ts")]);
   const log = await openLog(process.env.SPENDGATE_LOG_LEVEL || "info");
   // With an upstream and no policy at all, the gateway only measures.

@@ -9,6 +9,8 @@ const CONNECT_TIMEOUT_MS = 10_000;
 const IDLE_SOCKET_MS = 4000;
 /** undici closes an idle socket within seconds; its dispatcher is dropped after this long. */
 const IDLE_DISPATCHER_MS = 60_000;
+/** Node reads 64 KiB at a time, and stops watching a socket whenever one read reaches this mark. */
+const SOCKET_HIGH_WATER_BYTES = 128 * 1024;
 
 type Env = Readonly<Record<string, string | undefined>>;
 
@@ -121,7 +123,10 @@ function opener(url: string, env: Env): () => Dispatcher {
   const options = { maxHeaderSize: MAX_HEADER_BYTES, connectTimeout: CONNECT_TIMEOUT_MS };
   if (httpProxy === "" && (httpsProxy === "" || url.startsWith("http:"))) {
     // One connector for all, so that they share its TLS sessions.
-    const connect = buildConnector({ timeout: CONNECT_TIMEOUT_MS });
+    const connect = buildConnector({
+      timeout: CONNECT_TIMEOUT_MS,
+      highWaterMark: SOCKET_HIGH_WATER_BYTES,
+    } as buildConnector.BuildOptions);
     return () => new Client(url, { ...options, connect });
   }
   return () => new EgressAgent({ ...options, httpProxy, httpsProxy, noProxy, connections: 1 });

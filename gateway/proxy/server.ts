@@ -50,6 +50,8 @@ export class AgentServer {
       connectionsCheckingInterval: sweepMs,
       keepAliveTimeout: 0,
       requestTimeout: 0,
+      // From Node 24.12, a request with no body skips a stream's life cycle.
+      optimizeEmptyRequests: true,
     };
     this.http = createServer(options, (req, res) => {
       // Its last reply has gone, so a call would be paid for and never answered.
