@@ -12,9 +12,11 @@ export function toUsd(nanodollars: number): number {
   return nanodollars / NANODOLLARS_PER_USD;
 }
 
-const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
+/** Made on first use, since loading the locale would hold up the gateway's start. */
+let dollars: Intl.NumberFormat | undefined;
 
 export function formatUsd(nanodollars: number): string {
+  dollars ??= new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
   return dollars.format(toUsd(nanodollars));
 }
 
