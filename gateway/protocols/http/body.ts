@@ -2,10 +2,12 @@
 
 import { editMembers } from "../json/edit.ts";
 import { isObject, type JsonObject, parseJson } from "../json/parse.ts";
-import { OPEN_OBJECT, QUOTE, rootStart, valueEnd } from "../json/scan.ts";
+import { BYTES, rootStart, valueEnd } from "../json/scan.ts";
 import type { Params } from "../protocol.ts";
 import { editForm, parseForm } from "./form.ts";
 import { editParts, parseParts, partFields } from "./multipart.ts";
+
+const { OPEN_OBJECT, QUOTE } = BYTES;
 
 export interface BodyParams {
   readonly fields: JsonObject;
@@ -49,6 +51,6 @@ function undeclaredJson(body: Buffer): BodyParams | undefined {
   if (body[start] !== OPEN_OBJECT) return undefined;
   const inside = body.subarray(start + 1);
   if (inside[rootStart(inside)] !== QUOTE) return undefined;
-  const end = valueEnd(body.toString("latin1"), start);
+  const end = valueEnd(body, start);
   return end > body.length ? undefined : jsonParams(body, parseJson(body.subarray(0, end)));
 }

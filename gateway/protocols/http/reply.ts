@@ -10,7 +10,7 @@ import type { Notice } from "../protocol.ts";
 const NOTICE_MEMBER = "spendgate";
 const PARSED_REPLY_BYTES = 64 * 1024;
 /** A member of the same name, or one object after another. */
-const NEEDS_PARSING = [NOTICE_MEMBER, "\n{"];
+const NEEDS_PARSING = [`"${NOTICE_MEMBER}"`, "\n{"];
 /** Servers send JSON under text types too. Sequences of JSON values are streams, and must not be held back. */
 const MAY_BE_JSON = /^(?:|.*\/(?:x-)?json|.*(?<!stream)\+json|.*amz-json.*|text\/(?:plain|html)|.*\/javascript)$/;
 

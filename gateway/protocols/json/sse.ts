@@ -48,7 +48,7 @@ export class EventSplitter {
       }
       this.#usesCrlf = crlf;
       if (blank) {
-        events.push(this.#take(chunk.subarray(eventStart, at)));
+        events.push(this.#take(at - eventStart === chunk.length ? chunk : chunk.subarray(eventStart, at)));
         eventStart = at;
       }
       if (lf !== -1 && lf < at) lf = at < chunk.length ? chunk.indexOf(LF, at) : -1;

@@ -1,10 +1,10 @@
 import { type Charge, type Estimate, NO_CHARGE, toNanodollars } from "../../../policies/usage.ts";
-import type { JsonObject } from "../json/parse.ts";
+import type { Outline } from "../json/outline.ts";
 import { type Api, type Ask, openOutputTokens } from "./api.ts";
 import type { PriceBook } from "./prices.ts";
 import { Prompt } from "./prompt.ts";
 import { type Rates, ratesFor, tokenCost } from "./rates.ts";
-import { MAX_TOKENS, Tally, Usage } from "./usage.ts";
+import { MAX_TOKENS, objectOf, Tally, Usage } from "./usage.ts";
 
 /** OpenAI caches no shorter prompt. */
 const MIN_CACHED_TOKENS = 1024;
@@ -27,12 +27,12 @@ export class Bill {
   /** Over all choices. */
   #outputLimit: number;
 
-  constructor(api: Api, model: string, request: JsonObject, bytes: number, prices: PriceBook) {
+  constructor(api: Api, model: string, request: Outline, prices: PriceBook) {
     this.api = api;
     this.model = model;
-    this.ask = api.ask(request);
+    this.ask = api.ask(objectOf(request.value));
     this.#prices = prices;
-    const prompt = new Prompt(request, bytes, api.scale);
+    const prompt = new Prompt(request, api.scale);
     this.#input.input = prompt.tokens + (this.ask.addedTokens ?? 0);
     this.#input.inputAudio = prompt.audioTokens;
     const limit = this.ask.outputLimit ?? openOutputTokens(model, this.#input.input);

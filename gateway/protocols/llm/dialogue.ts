@@ -4,7 +4,8 @@ import { MAX_ID_LENGTH } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
 import { HttpDialogue } from "../http/dialogue.ts";
 import { editMembers } from "../json/edit.ts";
-import { isObject, type JsonObject, member, parseJson } from "../json/parse.ts";
+import { Outline } from "../json/outline.ts";
+import { isObject, member, parseJson } from "../json/parse.ts";
 import type { Dialogue, Edits, Notice, Params, ReplyHead, ReplyReader, Request } from "../protocol.ts";
 import { type Judged, reconcile } from "../spellings.ts";
 import type { Api } from "./api.ts";
@@ -13,7 +14,9 @@ import type { Endpoint } from "./endpoints.ts";
 import { type Dialect, errorBody } from "./errors.ts";
 import { askForUsage } from "./openai.ts";
 import type { PriceBook } from "./prices.ts";
+import { BULKY } from "./prompt.ts";
 import { readerFor } from "./readers.ts";
+import { objectOf } from "./usage.ts";
 
 /** What all of one upstream's dialogues share. */
 export interface Host {
@@ -108,7 +111,7 @@ export class ModelDialogue extends ProviderDialogue {
   #bill: Bill;
   #params: Params | undefined;
   /** Dropped once the call leaves, so that a long stream does not keep its prompt twice. */
-  #parsed: JsonObject | undefined;
+  #outline: Outline | undefined;
   #hidesUsage = false;
   #sentAtMs: number | undefined;
 
@@ -116,26 +119,28 @@ export class ModelDialogue extends ProviderDialogue {
     super(host, endpoint, request);
     this.#host = host;
     this.#pathModel = pathModel;
-    this.#parsed = parseRequest(request.body);
-    this.#asked = this.#billFor(api, this.#parsed);
+    this.#outline = outlineOf(request.body);
+    this.#asked = this.#billFor(api, this.#outline);
     this.#bill = this.#asked;
     this.model = this.#bill.model;
     this.estimate = this.#bill.estimate;
     this.cacheable = !this.#bill.ask.streams && this.estimate.unmeterable === undefined;
   }
 
-  #billFor(api: Api, parsed: JsonObject): Bill {
-    const model = this.#pathModel ?? member(parsed, "model") ?? "";
+  #billFor(api: Api, outline: Outline): Bill {
+    const model = this.#pathModel ?? member(outline.value, "model") ?? "";
     if (typeof model !== "string" || model.length > MAX_ID_LENGTH) {
       throw new Failure("bad_request", `The model must be a name of at most ${MAX_ID_LENGTH} characters.`);
     }
-    return new Bill(api, model, parsed, this.request.body?.length ?? 0, this.#host.prices);
+    return new Bill(api, model, outline, this.#host.prices);
   }
 
   /** Providers take no setting of a model from the query string, and Google's may hold a key. */
   override params(): Params {
     if (this.#params !== undefined) return this.#params;
-    const params = { ...(this.#parsed ?? parseRequest(this.request.body)) };
+    const outline = this.#outline;
+    const whole = outline ? outline.whole(outline.value) : parseJson(this.request.body as Buffer);
+    const params = { ...objectOf(whole) };
     if (this.#pathModel !== undefined) params.model = this.#pathModel;
     reconcile(params, [params], this.#host.judged);
     this.#params = params;
@@ -146,15 +151,16 @@ export class ModelDialogue extends ProviderDialogue {
     const { api } = this.#asked;
     const { provider } = this.#host.prices;
     let body = this.request.body as Buffer;
-    let parsed = this.#parsed ?? parseRequest(body);
-    this.#parsed = undefined;
+    let outline = this.#outline ?? outlineOf(body);
+    this.#outline = undefined;
     this.#sentAtMs = performance.now();
     this.#bill = this.#asked;
     if (changesParams(edits)) {
       body = editMembers(body, edits.set, edits.remove);
-      parsed = parseRequest(body);
-      this.#bill = this.#billFor(api, parsed);
+      outline = outlineOf(body);
+      this.#bill = this.#billFor(api, outline);
     }
+    const parsed = objectOf(outline.value);
     const affordable = edits?.outputLimit;
     if (affordable !== undefined && affordable < (this.#bill.ask.outputLimit ?? Number.POSITIVE_INFINITY)) {
       body = api.limit(body, parsed, affordable, provider);
@@ -183,8 +189,8 @@ function changesParams(edits: Edits | undefined): edits is Edits {
   return edits !== undefined && (edits.remove.length > 0 || Object.keys(edits.set).length > 0);
 }
 
-function parseRequest(body: Buffer | undefined): JsonObject {
-  const value = body?.length ? parseJson(body) : undefined;
-  if (!isObject(value)) throw new Failure("bad_request", "A model call needs a JSON object as its body.");
-  return value;
+function outlineOf(body: Buffer | undefined): Outline {
+  const outline = body?.length ? new Outline(body, BULKY) : undefined;
+  if (!isObject(outline?.value)) throw new Failure("bad_request", "A model call needs a JSON object as its body.");
+  return outline;
 }

@@ -1,7 +1,7 @@
 import { MAX_EVENT_BYTES } from "../../bounds.ts";
-import { CLOSE_OBJECT, OPEN_OBJECT, QUOTE } from "../json/scan.ts";
+import { BYTES } from "../json/scan.ts";
 
-const BACKSLASH = 0x5c;
+const { BACKSLASH, CLOSE_OBJECT, OPEN_OBJECT, QUOTE } = BYTES;
 
 /** Cuts the outermost objects out of JSON as it arrives, which is how Gemini streams without `alt=sse`. */
 export class ObjectSplitter {

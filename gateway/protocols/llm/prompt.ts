@@ -1,19 +1,18 @@
 /** Sizes up a request's input. The three providers' shapes don't clash, so one walk reads them all. */
 
+import type { Outline } from "../json/outline.ts";
 import { isObject, type JsonObject } from "../json/parse.ts";
-import { textTokens } from "./tokens.ts";
+import { lengthOf, Texts } from "./tokens.ts";
 import { objectOf, textOf } from "./usage.ts";
 
 /** What differs between providers' models. */
 export interface Scale {
-  /** Their tokens for each one that `textTokens` counts. */
+  /** Their tokens for each one that `Texts` counts. */
   readonly text: number;
   /** Providers scale an image down, so its cost has a bound whatever its size. */
   readonly image: number;
 }
 
-/** A body up to this size is read in full, and a larger one is sampled to about this much. */
-const READ_BYTES = 24 * 1024;
 /** Role markers and the start of the answer. */
 const REQUEST_TOKENS = 4;
 /** Quotes, a colon and a comma, or what a provider writes in their place. */
@@ -28,6 +27,10 @@ const LINKED_TOKENS = 10_000;
 /** Earlier reasoning comes back encrypted, in base64, and is billed as the text that it was. */
 const SEALED_CHARACTERS_PER_TOKEN = 3;
 
+/** Top-level members whose strings are read here and nowhere else, so that an `Outline` may leave the long ones out. */
+export const BULKY: ReadonlySet<string> = new Set(
+  "messages system input instructions prompt contents content systemInstruction system_instruction requests".split(" "),
+);
 /** Top-level members that the model never reads. */
 const SETTINGS = new Set(["model", "metadata", "user", "stream_options", "service_tier", "prompt_cache_key"]);
 const SEALED = new Set(["signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index"]);
@@ -40,27 +43,34 @@ export class Prompt {
   audioTokens = 0;
   /** The longest-lived cache that a `cache_control` asks for. */
   cache: "none" | "minutes" | "hour" = "none";
+  readonly #outline: Outline;
   readonly #scale: Scale;
-  readonly #stride: number;
+  readonly #texts: Texts;
 
-  constructor(request: JsonObject, bytes: number, scale: Scale) {
+  constructor(outline: Outline, scale: Scale) {
+    const request = objectOf(outline.value);
+    this.#outline = outline;
     this.#scale = scale;
-    this.#stride = Math.ceil(bytes / READ_BYTES);
+    this.#texts = new Texts(outline.body);
     let tokens = REQUEST_TOKENS;
     for (const key in request) {
       const value = request[key];
       if (key === "cache_control") this.#noteCache(value);
       else if (typeof value !== "number" && !SETTINGS.has(key)) tokens += this.#value(value, false);
     }
-    this.tokens = Math.ceil(tokens);
+    this.tokens = Math.ceil(tokens + this.#texts.tokens() * scale.text);
   }
 
-  #text(text: string): number {
-    return textTokens(text, this.#stride) * this.#scale.text;
+  #sealed(text: string): number {
+    return lengthOf(this.#outline.cutOf(text) ?? text) / SEALED_CHARACTERS_PER_TOKEN;
   }
 
+  /** Like the methods below, gives the tokens of all but the text, which it adds to `#texts`. */
   #value(value: unknown, freeForm: boolean): number {
-    if (typeof value === "string") return this.#text(value);
+    if (typeof value === "string") {
+      this.#texts.add(this.#outline.cutOf(value) ?? value);
+      return 0;
+    }
     // Outside the caller's own JSON, a list of numbers is a prompt that is already tokens.
     if (typeof value === "number") return freeForm ? String(value).length + 1 : 1;
     if (isObject(value)) return (freeForm ? undefined : this.#media(value)) ?? this.#members(value, freeForm);
@@ -75,9 +85,11 @@ export class Prompt {
     for (const key in object) {
       const value = object[key];
       if (key === "cache_control") this.#noteCache(value);
-      if (!freeForm && typeof value === "string" && SEALED.has(key)) {
-        tokens += value.length / SEALED_CHARACTERS_PER_TOKEN;
-      } else tokens += MEMBER_TOKENS + this.#text(key) + this.#value(value, freeForm || FREE_FORM.has(key));
+      if (!freeForm && typeof value === "string" && SEALED.has(key)) tokens += this.#sealed(value);
+      else {
+        this.#texts.add(key);
+        tokens += MEMBER_TOKENS + this.#value(value, freeForm || (typeof value !== "string" && FREE_FORM.has(key)));
+      }
     }
     return tokens;
   }
@@ -98,7 +110,7 @@ export class Prompt {
       case "image_generation_call":
         return this.#scale.image;
       case "input_audio":
-        return this.#file("audio/", objectOf(part.input_audio).data);
+        return this.#blob("audio/", objectOf(part.input_audio).data);
       case "video_url":
         return LINKED_TOKENS;
       case "file":
@@ -107,29 +119,40 @@ export class Prompt {
         return this.#dataUrl(part.file_data);
       case "document": {
         const { type, media_type, data } = objectOf(part.source);
-        return type === "text" || type === "content" ? undefined : this.#file(media_type, data);
+        return type === "text" || type === "content" ? undefined : this.#blob(media_type, data);
       }
       case "redacted_thinking":
-        return (textOf(part.data)?.length ?? 0) / SEALED_CHARACTERS_PER_TOKEN;
+        return this.#sealed(textOf(part.data) ?? "");
       case undefined: {
         const blob = part.inlineData ?? part.inline_data ?? part.fileData ?? part.file_data;
-        return isObject(blob) ? this.#file(blob.mimeType ?? blob.mime_type, blob.data) : undefined;
+        return isObject(blob) ? this.#blob(blob.mimeType ?? blob.mime_type, blob.data) : undefined;
       }
       default:
         return undefined;
     }
   }
 
-  #dataUrl(url: unknown): number {
+  #dataUrl(written: unknown): number {
+    const url = this.#outline.whole(written);
     const head = /^data:([^;,]*)[^,]{0,200},/.exec(textOf(url)?.slice(0, 400) ?? "");
-    return head ? this.#file(head[1], (url as string).slice(head[0].length)) : this.#file("application/pdf", url);
+    return head
+      ? this.#file(head[1], () => (url as string).slice(head[0].length))
+      : this.#file("application/pdf", () => url);
   }
 
-  #file(mediaType: unknown, base64: unknown): number {
+  #blob(mediaType: unknown, data: unknown): number {
+    return this.#file(this.#outline.whole(mediaType), () => this.#outline.whole(data));
+  }
+
+  #file(mediaType: unknown, read: () => unknown): number {
     const type = textOf(mediaType)?.toLowerCase() ?? "";
     if (type.startsWith("image/")) return this.#scale.image;
+    const base64 = read();
     if (typeof base64 !== "string") return LINKED_TOKENS;
-    if (/^text\/|json|xml|script/.test(type)) return this.#text(Buffer.from(base64, "base64").toString());
+    if (/^text\/|json|xml|script/.test(type)) {
+      this.#texts.add(Buffer.from(base64, "base64").toString());
+      return 0;
+    }
     if (!/^(?:audio|video)\//.test(type)) return pages(Buffer.from(base64, "base64")) * PAGE_TOKENS;
     const tokens = Math.ceil(Buffer.byteLength(base64, "base64") / RECORDING_BYTES_PER_TOKEN);
     if (type.startsWith("audio/")) this.audioTokens += tokens;

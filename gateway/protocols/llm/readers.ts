@@ -183,7 +183,7 @@ class StreamReader extends Reader {
     const text = event.toString("latin1");
     while (generated.test(text)) {
       const start = generated.lastIndex;
-      generated.lastIndex = stringEnd(text, start - 1);
+      generated.lastIndex = stringEnd(event, start - 1);
       this.#seenTokens += Math.max(0, Math.ceil((generated.lastIndex - 1 - start) / BYTES_PER_TOKEN));
     }
     if (reports.test(text)) {

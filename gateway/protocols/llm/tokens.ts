@@ -4,11 +4,17 @@
  * in base64. That keeps the guess close on prose without letting dense text pass for cheap.
  */
 
+import { BYTES, type Span } from "../json/scan.ts";
+
+const { BACKSLASH, LETTER_U } = BYTES;
+
 /** Costs are in sixteenths of a token. */
 const TOKEN = 16;
 const ASCII = 128;
-/** A long text is judged by windows of this many characters. */
-const WINDOW = 48;
+/** Text is read in full up to this many windows. Of more, this many are read, evenly spread. */
+const WINDOWS = 256;
+/** In characters, or in bytes of JSON. */
+const WINDOW = 32;
 /** Covers the error of sampling. */
 const SAMPLING_MARGIN = 1.05;
 
@@ -58,30 +64,121 @@ const pairCosts = new Uint8Array(ASCII * ASCII).map((_, pair) =>
 const scriptCosts = new Uint8Array(0x1000);
 for (const [start, tokens] of SCRIPTS) scriptCosts.fill(tokens * TOKEN, start >> 4);
 
-function cost(text: string, start: number, end: number): number {
+/** Of one UTF-16 code unit. */
+function unitCost(before: number, code: number): number {
+  if (code >= ASCII) return (scriptCosts[code >> 4] as number) + (before === 0x20 ? TOKEN / 2 : 0);
+  return pairCosts[before < ASCII ? before * ASCII + code : code] as number;
+}
+
+function textCost(text: string, start: number, end: number): number {
   let sum = 0;
   let before = start === 0 ? 0 : text.charCodeAt(start - 1);
   for (let at = start; at < end; at++) {
     const code = text.charCodeAt(at);
-    if (code >= ASCII) sum += (scriptCosts[code >> 4] as number) + (before === 0x20 ? TOKEN / 2 : 0);
-    else sum += pairCosts[before < ASCII ? before * ASCII + code : code] as number;
+    sum += unitCost(before, code);
     before = code;
   }
   return sum;
 }
 
-/** Reads about one character in `stride`, but at least one window. Not rounded. */
-export function textTokens(text: string, stride: number): number {
-  const { length } = text;
-  const windows = Math.ceil(length / (WINDOW * stride));
-  if (windows * WINDOW >= length) return cost(text, 0, length) / TOKEN;
-  const span = length / windows;
+/** `\uXXXX`, the longest that a code unit is written. */
+const ESCAPE_BYTES = 6;
+const HALF_EMOJI = 0xd800;
+/** By the letter after a backslash. */
+const ESCAPED = Uint8Array.from({ length: 256 }, (_, code) =>
+  ("\b\f\n\r\t"["bfnrt".indexOf(String.fromCharCode(code))] ?? String.fromCharCode(code)).charCodeAt(0),
+);
+
+/** Of the characters that begin `from` up `to` so many bytes into a JSON string, whose first byte is at `first`. */
+function writtenCost(body: Buffer, first: number, from: number, to: number): number {
+  const start = first + from;
+  const end = first + to;
   let sum = 0;
-  for (let window = 0; window < windows; window++) {
-    // Each window sits at another place in its span, so that text with a period is still sampled fairly.
-    const offset = ((window + length) * 0.618034) % 1;
-    const start = Math.floor(window * span + offset * (span - WINDOW));
-    sum += cost(text, start, start + WINDOW);
+  let before = 0;
+  // A window may open inside a character, so reading begins early enough to have fallen into step by then.
+  for (let at = Math.max(first, start - ESCAPE_BYTES); at < end; ) {
+    const counts = at >= start;
+    let code = body[at++] as number;
+    if (code === BACKSLASH) {
+      const letter = body[at++] as number;
+      code = letter === LETTER_U ? hexUnit(body, at) : (ESCAPED[letter] as number);
+      if (letter === LETTER_U) at += 4;
+    } else if (code >= 0xf0) {
+      // Four bytes make two code units.
+      code = HALF_EMOJI;
+      if (counts) sum += unitCost(code, code);
+      at += 3;
+    } else if (code >= 0xe0) code = ((code & 0xf) << 12) | (tail(body, at++) << 6) | tail(body, at++);
+    else if (code >= 0xc0) code = ((code & 0x1f) << 6) | tail(body, at++);
+    if (counts) sum += unitCost(before, code);
+    before = code;
   }
-  return (sum / TOKEN) * (span / WINDOW) * SAMPLING_MARGIN;
+  return sum;
+}
+
+function tail(body: Buffer, at: number): number {
+  return (body[at] as number) & 0x3f;
+}
+
+function hexUnit(body: Buffer, start: number): number {
+  let unit = 0;
+  for (let at = start; at < start + 4; at++) {
+    const digit = body[at] as number;
+    unit = (unit << 4) | ((digit + (digit > 0x39 ? 9 : 0)) & 0xf);
+  }
+  return unit;
+}
+
+/** All the text of one request, which is sampled as a whole so that the work does not grow with it. */
+export class Texts {
+  readonly #body: Buffer;
+  readonly #texts: (string | Span)[] = [];
+  #length = 0;
+
+  constructor(body: Buffer) {
+    this.#body = body;
+  }
+
+  /** A span is the inside of a JSON string in the body. */
+  add(text: string | Span): void {
+    this.#texts.push(text);
+    this.#length += lengthOf(text);
+  }
+
+  /** Not rounded. */
+  tokens(): number {
+    const stretch = this.#length / WINDOWS;
+    if (stretch <= WINDOW) return this.#cost([0], this.#length) / TOKEN;
+    const starts: number[] = [];
+    for (let window = 0; window < WINDOWS; window++) {
+      // Each window sits at another place in its stretch, so that text with a period is still sampled fairly.
+      const turns = (window + this.#length) * 0.618034;
+      starts.push((window * stretch + (turns - Math.floor(turns)) * (stretch - WINDOW)) | 0);
+    }
+    return (this.#cost(starts, WINDOW) / TOKEN) * (stretch / WINDOW) * SAMPLING_MARGIN;
+  }
+
+  /** Of the windows at `starts`, which rise, and count through the texts laid end to end. */
+  #cost(starts: readonly number[], width: number): number {
+    let sum = 0;
+    let window = 0;
+    let passed = 0;
+    for (const text of this.#texts) {
+      const length = lengthOf(text);
+      for (; window < starts.length; window++) {
+        const start = (starts[window] as number) - passed;
+        if (start >= length) break;
+        const from = Math.max(start, 0);
+        const to = Math.min(start + width, length);
+        sum += typeof text === "string" ? textCost(text, from, to) : writtenCost(this.#body, text.start, from, to);
+        if (start + width > length) break;
+      }
+      passed += length;
+    }
+    return sum;
+  }
+}
+
+export function lengthOf(text: string | Span): number {
+  return typeof text === "string" ? text.length : text.end - text.start;
 }

@@ -36,6 +36,8 @@ export class McpDialogue implements Dialogue {
   readonly #call: ToolCall | undefined;
   readonly #judged: Judged;
   #arguments: Params | undefined;
+  #reply: Buffer | undefined;
+  #message: unknown;
 
   constructor(request: Request, call: ToolCall | undefined, judged: Judged) {
     this.#request = request;
@@ -44,7 +46,7 @@ export class McpDialogue implements Dialogue {
     this.#judged = judged;
     this.counts = call !== undefined;
     this.tool = call?.tool;
-    this.inspect = call && inspectResult;
+    this.inspect = call && ((body) => inspectResult(this.#messageIn(body)));
     this.carriesMessages = call?.hasId === true && (call.params.task ?? undefined) === undefined;
     // The result of a repeat after `input_required` depends on what the user answered.
     this.cacheable = this.carriesMessages && (call?.params.inputResponses ?? call?.params.requestState) === undefined;
@@ -97,15 +99,23 @@ export class McpDialogue implements Dialogue {
     return this.carriesMessages && head.status === 200 && mayBeJson(head.mediaType);
   }
 
+  /** One reply may be inspected, shown to hooks and annotated, and is parsed once for all three. */
+  #messageIn(reply: Buffer): unknown {
+    if (reply !== this.#reply) this.#message = readJson(reply);
+    this.#reply = reply;
+    return this.#message;
+  }
+
   resultValue(body: Buffer): unknown {
-    const message = readJson(body);
+    const message = this.#messageIn(body);
     return isResponse(message) ? (message.result ?? message.error) : body.toString();
   }
 
   annotate(body: Buffer, notice: Notice, style: Tool["notice"]): Buffer | undefined {
     if (style === "header") return undefined;
     // Claude Code shows the model only `structuredContent` when a successful result has it.
-    return withNotice(body, notice, String(this.#request.headers["user-agent"]).startsWith("claude-code/"));
+    const hidesText = String(this.#request.headers["user-agent"]).startsWith("claude-code/");
+    return withNotice(body, this.#messageIn(body), notice, hidesText);
   }
 
   adopt(body: Buffer): Buffer {

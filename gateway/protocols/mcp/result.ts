@@ -20,8 +20,7 @@ function finished(message: unknown): Finished | undefined {
   return whole ? result : undefined;
 }
 
-export function inspectResult(body: Buffer): { error: string | undefined; cacheable: boolean } {
-  const message = readJson(body);
+export function inspectResult(message: unknown): { error: string | undefined; cacheable: boolean } {
   const result = finished(message);
   const error = errorText(message, result)?.slice(0, ERROR_TEXT_LENGTH);
   return { error, cacheable: result !== undefined && error === undefined };
@@ -63,27 +62,35 @@ export function readdress(body: Buffer, id: Buffer | undefined): Buffer {
  * the tool's `outputSchema`. Some of them show the model nothing else when that is present, and all of them reject a
  * success that doesn't fit the schema. Only an error result is sure to be accepted and read, so that is the form for
  * a structured result from the cache, for another tool's result, and for a caller that `hidesText`.
+ * `message` is `body`, parsed.
  */
-export function withNotice(body: Buffer, notice: Notice, hidesText: boolean): Buffer | undefined {
-  const result = finished(readJson(body));
+export function withNotice(body: Buffer, message: unknown, notice: Notice, hidesText: boolean): Buffer | undefined {
+  const result = finished(message);
   const written = result && rawMember(body, "result");
   if (result === undefined || written === undefined) return undefined;
   const turnedAway = notice.status !== undefined;
   const structured = result.structuredContent !== undefined;
   const asError = !result.isError && (turnedAway ? structured || !notice.cached : structured && hidesText);
-  const blocks = result.content?.length ? [String(rawMember(written, "content")).slice(1, -1)] : [];
-  const add = (text: string): string => JSON.stringify(textBlock(text));
-  if (asError) {
-    if (structured && !textsOf(result).some((text) => repeats(text, result.structuredContent))) {
-      blocks.push(add(String(rawMember(written, "structuredContent"))));
-    }
-    blocks.unshift(add(`${noticeText(notice)}\n${turnedAway ? FALLBACK_FOLLOWS : RESULT_FOLLOWS}`));
-  } else blocks.push(add(noticeText(notice)));
-  const content = Buffer.from(`[${blocks.join(",")}]`);
-  const edited = asError
-    ? editMembers(written, { content, isError: true }, ["structuredContent"])
-    : editMembers(written, { content });
-  return editMembers(body, { result: editMembers(edited, { spendgate: notice }, [], ["_meta"]) });
+  const text = noticeText(notice);
+  const before = asError ? [`${text}\n${turnedAway ? FALLBACK_FOLLOWS : RESULT_FOLLOWS}`] : [];
+  const after = asError ? [] : [text];
+  if (asError && structured && !textsOf(result).some((text) => repeats(text, result.structuredContent))) {
+    after.push(String(rawMember(written, "structuredContent")));
+  }
+  const content = surround(before, result.content?.length ? rawMember(written, "content") : undefined, after);
+  const meta = isObject(result._meta) ? rawMember(written, "_meta") : undefined;
+  const _meta = meta ? editMembers(meta, { spendgate: notice }) : { spendgate: notice };
+  return asError
+    ? editMembers(body, { content, isError: true, _meta }, ["structuredContent"], ["result"])
+    : editMembers(body, { content, _meta }, [], ["result"]);
+}
+
+/** Puts text blocks on either side of those in `blocks`, an array that is not empty. */
+function surround(before: readonly string[], blocks: Buffer | undefined, after: readonly string[]): unknown {
+  if (blocks === undefined) return [...before, ...after].map(textBlock);
+  const opening = before.map((text) => `${JSON.stringify(textBlock(text))},`).join("");
+  const closing = after.map((text) => `,${JSON.stringify(textBlock(text))}`).join("");
+  return Buffer.concat([Buffer.from(`[${opening}`), blocks.subarray(1, -1), Buffer.from(`${closing}]`)]);
 }
 
 const FALLBACK_FOLLOWS = "Use the result below in place of this call.";

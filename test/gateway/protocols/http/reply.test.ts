@@ -48,3 +48,10 @@ test("streams and binary replies are not held back for a notice", () => {
     assert.ok(!mayBeJson(type), type);
   }
 });
+
+test("a large reply keeps its bytes, and a member of its own does not replace the notice", () => {
+  const pad = `"text":"spendgate ${"x".repeat(100_000)}"`;
+  assert.equal(annotate(`{${pad}}`), `{${member},${pad}}`);
+  assert.equal(annotate(`{${pad},"spendgate":1,"z":2}`), `{${member},${pad},"z":2}`);
+  assert.equal(annotate(`{${pad}}\n{${pad}}`), undefined);
+});

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { getEncoding } from "js-tiktoken";
-import { chat, generate, messages, protocolOf, requestOf, responses } from "./support.ts";
+import { chat, generate, messages, protocolOf, requestOf, responses, sent } from "./support.ts";
 
 const tokenizers = [getEncoding("o200k_base"), getEncoding("cl100k_base")];
 const counts = (text) => tokenizers.map((tokenizer) => tokenizer.encode(text).length);
@@ -114,4 +114,46 @@ test("a prompt that is already tokens is held at its length", () => {
   const request = requestOf("/v1/embeddings", { model: "text-embedding-3-small", input });
   const { tokens } = protocolOf("openai").open(request).estimate;
   assert.ok(tokens >= 5000 && tokens < 5010, `${tokens}`);
+});
+
+test("a long text is held alike whether it is written plainly, in escapes, or under an escaped name", () => {
+  const escapeAll = (json) =>
+    json.replace(/[^\0-~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  const open = (json) => inputOf(protocolOf("openai").open(requestOf("/v1/chat/completions", json)));
+  const jsonOf = (content, user) => JSON.stringify({ model: "gpt-4o", max_tokens: 1, user, messages: [{ content }] });
+  for (const [kind, [whole]] of Object.entries(texts)) {
+    // Short enough to be read in full, in a body that is large enough to be cut.
+    const short = jsonOf(whole.slice(0, 1200), "u".repeat(20_000));
+    const parsed = (json) => open(json.replace('"messages"', '"m\\u0065ssages"'));
+    assert.deepEqual([open(short), open(escapeAll(short))], [parsed(short), parsed(short)], kind);
+    const long = jsonOf(whole.slice(0, 4000).repeat(100));
+    for (const json of [long, escapeAll(long)]) assert.ok(Math.abs(open(json) / parsed(long) - 1) < 0.1, kind);
+  }
+});
+
+test("a long conversation of short and long turns in many scripts is covered", () => {
+  const turns = Object.values(texts).flatMap(([whole]) => [3, 40, 300, 1000].map((length) => whole.slice(0, length)));
+  const real = turns.reduce((sum, turn) => sum + Math.max(...counts(turn)) + 3, 0);
+  for (let repeats = 1; repeats <= 32; repeats++) {
+    const messages = Array(repeats)
+      .fill(turns)
+      .flat()
+      .map((content) => ({ role: "user", content }));
+    const ratio = inputOf(chat({ max_tokens: 1, messages })) / (real * repeats);
+    assert.ok(ratio >= 1 && ratio <= 2, `${ratio} at ${repeats}`);
+  }
+});
+
+test("text beside a large image is read in full", () => {
+  const text = { type: "text", text: texts.code[0].slice(0, 4000) };
+  const imageOf = (url) => ({ type: "image_url", image_url: { url } });
+  assert.equal(held([text, imageOf(`data:image/png;base64,${data}`)]), held([text, imageOf("https://example.com/a")]));
+});
+
+test("a long prompt's settings, params and bytes are the caller's own", () => {
+  const messages = [{ role: "user", content: texts.code[0].repeat(5) }];
+  const dialogue = chat({ messages, n: `${" ".repeat(300)}3` });
+  assert.equal(dialogue.estimate.openOutput.choices, 3);
+  assert.deepEqual(dialogue.params().messages, messages);
+  assert.deepEqual(sent(dialogue, { set: { model: "gpt-4o-mini" } }).messages, messages);
 });
