@@ -181,15 +181,11 @@ function parseHead(status: number, raw: readonly Buffer[]): Head {
   let bytes = Number.NaN;
   let pacing = false;
   let redirects = false;
-  // Decoding costs more for each call than for each byte.
-  const text = Buffer.concat(raw).toString("latin1");
-  for (let i = 0, end = 0; i < raw.length; i += 2) {
-    const valueAt = end + (raw[i] as Buffer).length;
-    const name = headerName(text.slice(end, valueAt));
+  for (let i = 0; i < raw.length; i += 2) {
+    const name = headerName((raw[i] as Buffer).toString("latin1"));
     const { lower } = name;
-    end = valueAt + (raw[i + 1] as Buffer).length;
     if (!name.relayed && lower !== "connection") continue;
-    const value = text.slice(valueAt, end);
+    const value = (raw[i + 1] as Buffer).toString("latin1");
     if (lower === "connection") {
       connection = connection === undefined ? value : `${connection},${value}`;
       continue;
@@ -201,7 +197,7 @@ function parseHead(status: number, raw: readonly Buffer[]): Head {
     else if (name.pacing) pacing = true;
     else if (lower === "content-disposition") {
       // Node garbles or rejects a file name that is not ASCII, if it has met Content-Length first.
-      const lengthAt = headers.findIndex((each, at) => at % 2 === 0 && headerName(each).lower === "content-length");
+      const lengthAt = headers.findIndex((text, at) => at % 2 === 0 && headerName(text).lower === "content-length");
       headers.splice(lengthAt < 0 ? headers.length : lengthAt, 0, name.written, value);
       continue;
     }
