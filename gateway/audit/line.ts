@@ -19,9 +19,9 @@ export function callMembers(outcome: Outcome, json: Redactor): string {
   // Early, so that the credentials among them are known when the rest is written.
   const params = json.object(call.params());
   let line = `"time":"${isoTime(outcome.decidedAtMs)}","event":"call","outcome":"${outcome.kind}"`;
-  line += `${who(call.caller, json)},"upstream":"${json.text(call.upstream)}","tool":"${json.text(outcome.tool)}"`;
-  if (call.model !== "") line += `,"model":"${json.text(call.model)}"`;
-  if (outcome.credentialName !== undefined) line += `,"credential":"${json.text(outcome.credentialName)}"`;
+  line += `${who(call.caller, json)},"upstream":"${json.unquoted(call.upstream)}","tool":"${json.unquoted(outcome.tool)}"`;
+  if (call.model !== "") line += `,"model":"${json.unquoted(call.model)}"`;
+  if (outcome.credentialName !== undefined) line += `,"credential":"${json.unquoted(outcome.credentialName)}"`;
   line += `,"status":${outcome.status}${usage(outcome.charge)}${estimate(call.estimate, outcome.charge, json)}`;
   line += `${decision(outcome, json)}${cacheKey},"fingerprint":"${call.fingerprint()}","params":${params}`;
   return outcome.auditFields === undefined ? line : `${line},"fields":${json.object(outcome.auditFields)}`;
@@ -30,16 +30,16 @@ export function callMembers(outcome: Outcome, json: Redactor): string {
 /** The `key` of the built-in `cache.set` is no credential, whatever its name suggests, and replay needs it. */
 function agentCacheKey({ tool, call }: Outcome, json: Redactor): string {
   const { key } = call.params();
-  return typeof key === "string" && toolKey(tool) === "cache_set" ? `,"cache_key":"${json.text(key)}"` : "";
+  return typeof key === "string" && toolKey(tool) === "cache_set" ? `,"cache_key":"${json.unquoted(key)}"` : "";
 }
 
 function who(caller: Caller, json: Redactor): string {
-  let line = `,"tenant":"${json.text(caller.tenant)}","session":"${json.text(caller.session)}"`;
+  let line = `,"tenant":"${json.unquoted(caller.tenant)}","session":"${json.unquoted(caller.session)}"`;
   if (!caller.sessionNamed) line += ',"session_named":false';
-  if (caller.userId !== undefined) line += `,"user":"${json.text(caller.userId)}"`;
-  if (caller.agentId !== undefined) line += `,"agent":"${json.text(caller.agentId)}"`;
-  if (caller.runId !== undefined) line += `,"run":"${json.text(caller.runId)}"`;
-  if (caller.credential !== "") line += `,"caller_digest":"${json.text(caller.credential)}"`;
+  if (caller.userId !== undefined) line += `,"user":"${json.unquoted(caller.userId)}"`;
+  if (caller.agentId !== undefined) line += `,"agent":"${json.unquoted(caller.agentId)}"`;
+  if (caller.runId !== undefined) line += `,"run":"${json.unquoted(caller.runId)}"`;
+  if (caller.credential !== "") line += `,"caller_digest":"${json.unquoted(caller.credential)}"`;
   return line;
 }
 
@@ -62,7 +62,7 @@ function estimate(expected: Estimate, charge: Charge, json: Redactor): string {
   if (metered) line += ',"metered":true';
   if (openOutput)
     line += `,"open_output":[${openOutput.limit},${openOutput.choices},${openOutput.nanodollarsPerToken}]`;
-  if (unmeterable !== undefined) line += `,"unmeterable":"${json.text(unmeterable)}"`;
+  if (unmeterable !== undefined) line += `,"unmeterable":"${json.unquoted(unmeterable)}"`;
   return `${line}}`;
 }
 
@@ -73,9 +73,9 @@ function decision(outcome: Outcome, json: Redactor): string {
   if (outcome.waitedMs > 0) line += `,"waited_ms":${Math.ceil(outcome.waitedMs)}`;
   if (outcome.settledSeq > 0) line += `,"settled_ms":${outcome.settledAtMs - outcome.decidedAtMs}`;
   if (refusal) {
-    line += `,"refusal":{"rule":"${json.text(refusal.rule)}","status":"${json.text(refusal.status)}"`;
+    line += `,"refusal":{"rule":"${json.unquoted(refusal.rule)}","status":"${json.unquoted(refusal.status)}"`;
     const limit = outcome.limits.find(({ id }) => id === refusal.rule);
-    line += `,"message":"${json.text(refusal.message)}"${limit ? `,"max":${limit.max}` : ""}}`;
+    line += `,"message":"${json.unquoted(refusal.message)}"${limit ? `,"max":${limit.max}` : ""}}`;
   }
   if (end) line += reply(end, json);
   if (outcome.unsent) line += ',"unsent":true';
@@ -85,14 +85,15 @@ function decision(outcome: Outcome, json: Redactor): string {
   if (outcome.outgrewHold) line += ',"outgrew_hold":true';
   if (fired.length === 0) return line;
   const firings = fired.map(
-    ({ rule, effect, shadow }) => `{"rule":"${json.text(rule)}","effect":"${effect}"${shadow ? ',"shadow":true' : ""}}`,
+    ({ rule, effect, shadow }) =>
+      `{"rule":"${json.unquoted(rule)}","effect":"${effect}"${shadow ? ',"shadow":true' : ""}}`,
   );
   return `${line},"fired":[${firings.join(",")}]`;
 }
 
 function reply({ httpStatus, durationMs, error }: ToolEnd, json: Redactor): string {
   let line = `,"reply":{"status":${httpStatus},"ms":${Math.round(durationMs)}`;
-  if (error) line += `,"error":"${json.text(error.message)}"`;
+  if (error) line += `,"error":"${json.unquoted(error.message)}"`;
   if (error?.type) line += `,"error_type":"${error.type}"`;
   return `${line}}`;
 }

@@ -48,8 +48,12 @@ export class Redactor {
     if (this.#credentials.length > 0) this.#credentials = [];
   }
 
-  /** What goes between the quotes. Long text is left out whole, since a cut could leave half a secret. */
   text(text: string): string {
+    return `"${this.unquoted(text)}"`;
+  }
+
+  /** What goes between the quotes. Long text is left out whole, since a cut could leave half a secret. */
+  unquoted(text: string): string {
     if (text.length > MAX_VALUE_CHARS) return OMITTED;
     if (this.#credentials.length === 0 && !this.#needsCare.test(text)) return text;
     return JSON.stringify(this.#scrub(text)).slice(1, -1).replace(LINE_BREAKS, escapeUnit);
@@ -81,7 +85,7 @@ export class Redactor {
     if (typeof value === "object" && value !== null && depth < MAX_DEPTH)
       return Array.isArray(value) ? this.#list(value, depth + 1) : this.#members(value, depth + 1);
     let json: string;
-    if (typeof value === "string") json = `"${this.text(value)}"`;
+    if (typeof value === "string") json = this.text(value);
     else if (typeof value === "object" && value !== null) json = `"${OMITTED}"`;
     else json = this.#scalar(value);
     this.#room -= json.length;
@@ -134,7 +138,7 @@ export class Redactor {
   #name(key: string): { json: string; credential: boolean } {
     let name = this.#names.get(key);
     if (name === undefined) {
-      name = { json: `"${this.text(key)}":`, credential: key.length > MAX_VALUE_CHARS || isCredentialName(key) };
+      name = { json: `${this.text(key)}:`, credential: key.length > MAX_VALUE_CHARS || isCredentialName(key) };
       if (this.#names.size >= MAX_REMEMBERED_NAMES) this.#names.clear();
       if (key.length <= MAX_VALUE_CHARS) this.#names.set(key, name);
     }

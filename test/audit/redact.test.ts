@@ -104,7 +104,7 @@ test("any small text comes back as it was, on one line", () => {
     fc.property(
       fc.string({ unit: fc.oneof(fc.nat(0xffff), fc.nat(0x7f)).map((n) => String.fromCharCode(n)) }),
       (text) => {
-        const json = `"${new Redactor([SECRET]).text(text)}"`;
+        const json = new Redactor([SECRET]).text(text);
         assert.doesNotMatch(json, /[\n\r\u0085\u2028\u2029]/);
         assert.equal(JSON.parse(Buffer.from(json).toString()), text);
       },
