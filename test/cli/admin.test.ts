@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { test } from "node:test";
 import { gateway } from "../support/gateway.ts";
 import { chat, policyFor, provider, search, searches } from "../support/observe.ts";
+import { deadUrl } from "../support/ports.ts";
 import { run } from "../support/process.ts";
 import { upstream } from "../support/upstream.ts";
 
@@ -37,7 +37,7 @@ test("callers' names stay text in a spreadsheet and in a terminal", async (t) =>
   const { g, cli } = await operated(t);
   await search(g, '=HYPERLINK("x","y")', "s");
   await chat(g, "@sum", "s", { model: "-1+1\u202e;=2" });
-  const month = new Date().toISOString().slice(0, 7);
+  const month = new Date(g.runtime.store.nowMs()).toISOString().slice(0, 7);
   const [header, formula, model] = (await cli("report", "--month", month, "--csv")).stdout.split("\n");
   assert.equal(header, "month,tenant,tool,model,calls,input_tokens,output_tokens,usd,estimated_calls,estimated_usd");
   assert.equal(formula, `${month},"'=HYPERLINK(""x"",""y"")",web.search,,1,0,0,0.005,0,0`);
@@ -67,12 +67,11 @@ test("misuse exits 2, and an unset shell variable does not block a whole tenant"
 });
 
 test("says so when what answers is no gateway, or nothing answers", async (t) => {
-  const { url, server } = await upstream(t);
+  const { url } = await upstream(t);
   const wrong = await run(["block", "s", "--admin", url]);
   assert.equal(wrong.code, 1);
   assert.match(wrong.stderr, /answered 200, but not as a gateway's admin port does/);
-  await once(server.close(), "close");
-  const none = await run(["sessions", "--admin", url]);
+  const none = await run(["sessions", "--admin", await deadUrl()]);
   assert.equal(none.code, 1);
   assert.match(none.stderr, /no gateway answers at http:\/\/127\.0\.0\.1:\d+ \(.*ECONNREFUSED/);
 });

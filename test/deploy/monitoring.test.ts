@@ -1,17 +1,17 @@
 import assert from "node:assert/strict";
-import { spawn, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { parse, stringify } from "yaml";
 import { dashboardJson } from "../../deploy/grafana/dashboard.ts";
+import { spawnChild } from "../support/children.ts";
 import { tempDir } from "../support/gateway.ts";
 import { needsPrograms } from "../support/needs.ts";
 import { chat, fleet, policyFor, provider, scrape, search, searches, send, stores } from "../support/observe.ts";
+import { reservePort } from "../support/ports.ts";
 import { until } from "../support/until.ts";
 
 const deployed = (path) => fileURLToPath(new URL(`../../deploy/${path}`, import.meta.url));
@@ -36,7 +36,7 @@ test("each alert fires when it should, and none on healthy traffic", needsProgra
   assert.deepEqual([...fired].sort(), rules.map(({ alert }) => alert).sort());
 });
 
-/** A Prometheus that scrapes these gateways, as a function from PromQL to its result. */
+/** A Prometheus that scrapes these gateways, as a function from PromQL, and a time in seconds, to its result. */
 async function prometheus(t, gateways) {
   const dir = tempDir(t);
   const config = parse(read("prometheus/prometheus.yml"));
@@ -44,27 +44,24 @@ async function prometheus(t, gateways) {
   config.rule_files = [];
   config.scrape_configs[0].static_configs[0].targets = gateways.map(({ adminUrl }) => new URL(adminUrl).host);
   writeFileSync(join(dir, "prometheus.yml"), stringify(config));
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const address = `127.0.0.1:${probe.address().port}`;
-  await once(probe.close(), "close");
+  const address = `127.0.0.1:${await reservePort()}`;
   const flags = [
     `--config.file=${dir}/prometheus.yml`,
     `--storage.tsdb.path=${dir}/data`,
     `--web.listen-address=${address}`,
   ];
-  const child = spawn("prometheus", flags, { stdio: "ignore" });
-  t.after(() => child.kill("SIGKILL"));
+  const child = spawnChild("prometheus", flags, { stdio: "ignore" });
+  const exited = once(child, "exit");
+  t.after(() => child.kill("SIGKILL") && exited);
   await until(() =>
     send(`http://${address}/-/ready`).then(
       ({ status }) => status === 200,
       () => false,
     ),
   );
-  return async (query) => {
-    const { json } = await send(`http://${address}/api/v1/query?${new URLSearchParams({ query })}`);
+  return async (query, time) => {
+    const { json } = await send(`http://${address}/api/v1/query?${new URLSearchParams({ query, time })}`);
     assert.equal(json.status, "success", `${query}: ${json.error}`);
-    await sleep(5);
     return json.data.result.map(({ metric, value }) => ({ labels: metric, value: Number(value[1]) }));
   };
 }
@@ -88,8 +85,18 @@ test(
       ],
     });
     const { a, b } = await fleet(t, stores[1], config);
-    const query = await prometheus(t, [a, b]);
+    const queryAt = await prometheus(t, [a, b]);
+    let time;
+    const query = (expr) => queryAt(expr, time);
     const one = async (expr) => (await query(expr))[0]?.value;
+    // A scrape that times out blanks its series until the next. So queries ask about one instant, at which `holds`
+    // is true and which both gateways' scrapes have left behind.
+    const reach = (holds) =>
+      until(async () => {
+        time = Date.now() / 1000;
+        await until(async () => (await queryAt(`timestamp(up) > ${time}`, Date.now() / 1000)).length === 2);
+        return holds();
+      });
     const panel = (title, chosen) =>
       query(withVariables(panels.find((each) => each.title === title).targets[0].expr, chosen));
     const figure = async (title, chosen) => (await panel(title, chosen))[0].value;
@@ -97,13 +104,16 @@ test(
     // A model's and a session's series begin with their first call, and a rate needs to see them grow.
     for (const g of [a, b]) await search(g, "acme", "loop");
     for (const g of [a, b]) await chat(g, "zeta", "writer");
-    await until(async () => (await one("sum(spendgate_tokens_total)")) === 240);
-    await until(async () => (await one("count(spendgate_top_session_spend{unit='calls'})")) === 4);
+    await reach(
+      async () =>
+        (await one("sum(spendgate_tokens_total)")) === 240 &&
+        (await one("count(spendgate_top_session_spend{unit='calls'})")) === 4,
+    );
     for (const g of [a, b]) await chat(g, "zeta", "writer");
     await Promise.all([a, b].map((g) => searches(6, g, "acme", "loop")));
     await search(a, "acme", "loop", "never-asked");
     await Promise.all(Array.from({ length: 16 }, (_, i) => search(i % 2 ? a : b, "zeta", `calm-${i}`)));
-    await until(
+    await reach(
       async () =>
         (await one("sum(spendgate_calls_total)")) === 35 &&
         (await one("min(spendgate_live_spend{unit='calls'})")) === 30,

@@ -97,7 +97,7 @@ describe("a fleet under load", needsRedis, () => {
   });
 
   test("counts exactly through a killed Redis that has an append-only file", async (t) => {
-    const server = await redis(t, { config: { appendonly: "yes", appendfsync: "no" } });
+    const server = await redis(t, { config: { appendonly: "yes" } });
     const { forwarded } = await underLoad(t, server.url, async (answered) => {
       await server.kill();
       await answered(503);

@@ -17,13 +17,14 @@ describe("gateways on one Redis", needsRedis, () => {
     const fleet = await Promise.all([0, 1, 2].map(() => serve(t, args)));
     const replies = await Promise.all(Array.from({ length: 300 }, (_, i) => search(fleet[i % 3], "one", `q${i}`)));
     assert.deepEqual([api.seen.length, countOf(replies, 200), countOf(replies, 429)], [10, 10, 290]);
+    // A gateway sends a reply to its caller first, and then to Redis.
+    await until(async () => (await search(fleet[0], "one", "new")).body.spendgate.available.length === 10);
     for (const { url, n } of api.seen) {
       for (const one of fleet) {
         const { status, body } = await search(one, "one", url.split("=")[1]);
         assert.deepEqual([status, body.n, body.spendgate.cached], [200, n, true]);
       }
     }
-    assert.equal((await search(fleet[0], "one", "new")).body.spendgate.available.length, 10);
     assert.equal(api.seen.length, 10);
   });
 

@@ -70,8 +70,11 @@ test("a changed file reloads, and a bad edit or a change that needs a restart ke
   const api = await upstream(t);
   const file = policyFile(t, policy(api.url, cap(1)));
   const running = await serve(t, [file, "--store", "memory"]);
-  writeFileSync(file, stringify(policy(api.url, cap(2))));
-  await until(() => running.output.stderr.includes("Reloaded the policy"));
+  const save = () => writeFileSync(file, stringify(policy(api.url, cap(2))));
+  // The watcher takes its first look on another thread, which a busy machine may run after the first save.
+  const saving = setInterval(save, 5000);
+  save();
+  await until(() => running.output.stderr.includes("Reloaded the policy")).finally(() => clearInterval(saving));
   assert.equal(await passed(running), 2);
 
   writeFileSync(file, stringify(policy(api.url, cap(9))).replace("calls:", "cals:"));

@@ -25,7 +25,8 @@ for (const { name, options, open } of stores) {
       });
       return until(async () => {
         const metrics = await scrape(running);
-        return metrics.sum("calls_total") === from + NAMES && metrics;
+        // A scrape that the store keeps waiting goes out without the store's series.
+        return metrics.sum("calls_total") === from + NAMES && metrics.sum("sessions_active") > 0 && metrics;
       });
     };
     const [early, late] = [await flood(0), await flood(NAMES)];

@@ -115,7 +115,8 @@ test("a budget's share falls, with no further call, when it is raised and as its
   assert.deepEqual(await shares(), [1, 0.5]);
 
   writeFileSync(g.file, stringify(policy(20)));
-  await until(async () => (await scrape(g)).sum("reloads_total", { result: "ok" }) > 0);
+  await g.reload();
+  assert.ok((await scrape(g)).sum("reloads_total", { result: "ok" }) > 0);
   assert.deepEqual(await shares(), [0.25, 0.5]);
   nowMs += 1.5 * 3_600_000;
   assert.deepEqual(await shares(), [0.25, 0.1]);

@@ -20,9 +20,15 @@ export function policyFile(t, config) {
   return file;
 }
 
+const offsetMs = Date.UTC(2027, 0, 15, 12) - Date.now();
+
+/** Runs on from noon in mid-January 2027, so that no test meets the end of a day or a month by chance. */
+const noonClock = () => Date.now() + offsetMs;
+
 /**
  * A gateway in this process, on free loopback ports and a memory store, closed when the test ends.
  * `config` is a policy, `files` are more of them, `clock` replaces the store's, and the rest are `serve` flags.
+ * With no `clock`, Redis keeps its own time, as it does for a gateway in another process.
  */
 export async function gateway(t, { config, files = [], env = {}, clock, stallMs, log = silentLog, ...flags } = {}) {
   const file = config === undefined ? undefined : policyFile(t, config);
@@ -31,7 +37,7 @@ export async function gateway(t, { config, files = [], env = {}, clock, stallMs,
     flags: { listen: "127.0.0.1:0", admin: "127.0.0.1:0", store: "memory", ...flags },
     env,
     log,
-    clock,
+    clock: clock ?? (flags.store?.startsWith("redis") ? undefined : noonClock),
     stallMs,
   });
   t.after(() => running.close());

@@ -1,12 +1,12 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { spawnChild } from "./children.ts";
 
 const main = fileURLToPath(new URL("../../gateway/cli/main.ts", import.meta.url));
 
 function start(args, { env = {}, cwd, node = [] } = {}) {
   const argv = [...node, "--import", import.meta.resolve("tsx"), main, ...args];
-  const child = spawn(process.execPath, argv, { cwd, env: { PATH: process.env.PATH, ...env } });
+  const child = spawnChild(process.execPath, argv, { cwd, env: { PATH: process.env.PATH, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {
     child[name].setEncoding("utf8").on("data", (text) => {

@@ -1,11 +1,13 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Redis } from "ioredis";
+import { spawnChild } from "./children.ts";
 import { needsPrograms } from "./needs.ts";
+import { reservePort } from "./ports.ts";
 import { until } from "./until.ts";
 
 export const needsRedis = needsPrograms("redis-server");
@@ -16,24 +18,9 @@ export const needsRedis = needsPrograms("redis-server");
  */
 export const PATIENT = "timeout=30s";
 
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
-
-/** A test file that crashes runs no hooks, and must still leave no server behind. */
-const children = new Set();
-process.once("exit", () => {
-  for (const child of children) child.kill("SIGKILL");
-});
-
-/** Resolves once the server listens, or with no `child` if another process took its port first. */
+/** Resolves once the server listens. */
 async function launch(program, args) {
-  const child = spawn(program, args, { stdio: ["ignore", "pipe", "inherit"] });
-  children.add(child);
+  const child = spawnChild(program, args, { stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
   let log = "";
   const listening = new Promise((resolve) => {
@@ -43,7 +30,6 @@ async function launch(program, args) {
     });
   });
   if (await Promise.race([listening, once(child, "close").then(() => false)])) return { child, exited };
-  if (/address already in use/i.test(log)) return {};
   throw new Error(`${program} did not start: ${log}`);
 }
 
@@ -64,33 +50,30 @@ export async function redis(t, { program = "redis-server", config = {}, password
   const dir = mkdtempSync(join(tmpdir(), "spendgate-redis-"));
   const file = join(dir, "redis.conf");
   const files = tls ? certificate(dir) : undefined;
-  let port;
-  let running = {};
-  while (!running.child) {
-    port = await freePort();
-    const lines = {
-      bind: "127.0.0.1",
-      port: tls ? 0 : port,
-      dir,
-      ...(args.includes("--sentinel") ? {} : { save: '""', "repl-diskless-sync-delay": 0 }),
-      ...(config["cluster-enabled"] && { "cluster-port": await freePort() }),
-      ...(password && { requirepass: JSON.stringify(password) }),
-      ...(files && {
-        "tls-port": port,
-        "tls-cert-file": files.cert,
-        "tls-key-file": files.key,
-        "tls-ca-cert-file": files.cert,
-      }),
-      ...config,
-    };
-    writeFileSync(
-      file,
-      Object.entries(lines).reduce((text, [name, value]) => `${text}${name} ${value}\n`, ""),
-    );
-    running = await launch(program, [file, ...args]);
-  }
+  const port = await reservePort();
+  const lines = {
+    bind: "127.0.0.1",
+    port: tls ? 0 : port,
+    dir,
+    // While a sync is under way, `everysec` answers before it writes, and `kill -9` would lose that write.
+    ...(args.includes("--sentinel") ? {} : { save: '""', appendfsync: "no", "repl-diskless-sync-delay": 0 }),
+    ...(config["cluster-enabled"] && { "cluster-port": await reservePort() }),
+    ...(password && { requirepass: JSON.stringify(password) }),
+    ...(files && {
+      "tls-port": port,
+      "tls-cert-file": files.cert,
+      "tls-key-file": files.key,
+      "tls-ca-cert-file": files.cert,
+    }),
+    ...config,
+  };
+  writeFileSync(
+    file,
+    Object.entries(lines).reduce((text, [name, value]) => `${text}${name} ${value}\n`, ""),
+  );
+  let running = await launch(program, [file, ...args]);
   const kill = async (signal = "SIGKILL") => {
-    running.child?.kill(signal);
+    running.child.kill(signal);
     await running.exited;
   };
   // Added from within a hook, this runs after those of the stores and gateways that use the server.
@@ -108,10 +91,7 @@ export async function redis(t, { program = "redis-server", config = {}, password
     /** `kill -9` unless it is dead already, then a new process on the same port and directory. */
     async restart() {
       await kill();
-      running = await until(async () => {
-        const next = await launch(program, [file, ...args]);
-        return next.child && next;
-      });
+      running = await launch(program, [file, ...args]);
     },
     /** Runs one command on a connection of its own. */
     async call(...command) {

@@ -4,6 +4,8 @@ import { buffer } from "node:stream/consumers";
 
 /** Starts a server on a free loopback port, closes it when the test ends, and returns the port. */
 export async function listen(t, server) {
+  // A server that closes idle connections may close one just as a request is written to it.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => {
     server.close();

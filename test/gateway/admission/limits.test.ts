@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { call, inTurn, manualClock, metricSum, statuses, times, waitingCalls } from "../../support/calls.ts";
 import { policyFile, tempDir } from "../../support/gateway.ts";
+import { deadUrl } from "../../support/ports.ts";
 import { needsRedis, redis } from "../../support/redis.ts";
 import { until } from "../../support/until.ts";
 import { sendJson } from "../../support/upstream.ts";
@@ -142,8 +143,7 @@ test("under a dollar limit a call with no price is refused with the line that wo
 });
 
 test("a call that never reached the upstream is counted, and costs nothing", async (t) => {
-  const { running, api } = await setUp(t, {});
-  api.server.close();
+  const { running } = await setUp(t, { api: { url: await deadUrl() } });
   assert.equal((await call(running, "/api/search")).status, 502);
   assert.deepEqual((await call(running, "/_spendgate/me")).json.used, { calls: 1, tokens: 0, usd: 0 });
 });

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WebSocket, WebSocketServer } from "ws";
 import { gateway, policyFile } from "../../support/gateway.ts";
+import { deadUrl } from "../../support/ports.ts";
 import { serve } from "../../support/process.ts";
 import { until } from "../../support/until.ts";
 import { listen, sendJson, upstream } from "../../support/upstream.ts";
@@ -68,11 +69,9 @@ test("the gateway's own failures name their cause in Proxy-Status", async (t) =>
     if (text.includes("/drop")) socket.destroy();
     else if (text.includes("/junk")) socket.write("junk\r\n\r\n");
   });
-  const gone = await upstream(t);
   const config = policy(url, { api: { timeout: "2s", cost_usd: 1 } });
-  config.gateway.upstreams.gone = { url: gone.url, cost_usd: 1 };
+  config.gateway.upstreams.gone = { url: await deadUrl(), cost_usd: 1 };
   const running = await gateway(t, { config });
-  gone.server.close();
   for (const [path, status, error] of [
     ["/api/drop", 502, "connection_terminated"],
     ["/api/junk", 502, "connection_terminated"],
@@ -105,7 +104,9 @@ test("a caller that hangs up stops the upstream's call and frees its slot", asyn
 });
 
 test("slow senders and slow readers are dropped, but a slow upstream is waited for", async (t) => {
+  let flooded = false;
   const respond = (req, res) => {
+    flooded ||= req.url === "/flood";
     const pour = () => res.write(Buffer.alloc(1 << 20)) || res.once("drain", pour);
     if (req.url === "/flood") pour();
     else req.resume().on("end", () => setTimeout(() => res.end("late"), 900));
@@ -120,7 +121,7 @@ test("slow senders and slow readers are dropped, but a slow upstream is waited f
   }
   await until(() => idle(running));
   wire(t, running, head("GET /api/flood")).socket.pause();
-  await until(() => !idle(running));
+  await until(() => flooded);
   await until(() => idle(running));
   assert.equal((await send(running, "/api/x")).text, "late");
 });

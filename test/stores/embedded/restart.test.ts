@@ -95,7 +95,7 @@ test("checkpoints keep the disk level, and a crash at any point of one loses not
     ]),
   );
   const crashes = [];
-  let [commits, checkpoints, largest, previous] = [0, 0, 0, 0];
+  let [commits, checkpoints, previous] = [0, 0, 0];
   for (let turn = 0; checkpoints < 3; turn++) {
     const batch = Array.from({ length: 100 }, () => row(`s:${(commits++ * 7919) % SESSIONS}`, [add("calls")]));
     const busy = existsSync(`${journalOf(dir)}.next`);
@@ -106,10 +106,12 @@ test("checkpoints keep the disk level, and a crash at any point of one loses not
     const { size } = statSync(journalOf(dir));
     if (size < previous) checkpoints++;
     if (size < previous || (busy && crashes.length < 3)) crashes.push({ dir: crashCopy(dir), commits, turn });
-    [largest, previous] = [Math.max(largest, size), size];
-    if (busy) await sleep(1);
+    assert.ok(size < 20 * 2 ** 20, `the journal reached ${size} bytes`);
+    previous = size;
+    // A checkpoint is due by 10 MiB. It waits for the disk and commits don't, so from there they keep to a slow pace.
+    if (size > 10 * 2 ** 20) await sleep(100);
+    else if (busy) await sleep(1);
   }
-  assert.ok(largest < 20 * 2 ** 20, `the journal reached ${largest} bytes`);
   for (const crash of crashes) {
     const revived = await open(t, crash.dir);
     const { sessions, units } = await revived.concentration();
