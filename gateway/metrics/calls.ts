@@ -1,41 +1,16 @@
 /** Calls, tokens and money by tenant and tool: plain numbers on the hot path, turned into series at a scrape. */
 
 import type { Policy } from "../../policies/policy.ts";
-import { type Charge, toUsd } from "../../policies/usage.ts";
+import type { Charge } from "../../policies/usage.ts";
 import { type Outcome, type OutcomeKind, outcomeKinds } from "../outcome.ts";
-import { counter, entryOf, type Family, type Labels, type Sample } from "./family.ts";
+import { entryOf, type Family } from "./family.ts";
 import { declaredTenants, LabelCap, MAX_PRESET_COMBINATIONS, OTHER } from "./labels.ts";
 import { Latency, latencyFamily } from "./latency.ts";
+import { ModelTally, Tally, tallyFamilies } from "./tally.ts";
 
 const MAX_MODEL_LABELS = 100;
 /** The label caps multiply, so combinations have a cap too: of tenant and tool, and again of those and a model. */
 const COMBINATIONS_PER_LABEL = 10;
-
-/** No token is of two kinds, so the kinds add up to the total. */
-const tokenKinds = ["input", "cache_read", "cache_write", "output", "reasoning"] as const;
-
-type ModelTally = Record<(typeof tokenKinds)[number] | "nanodollars", number>;
-
-class Tally {
-  readonly labels: { readonly tenant: string; readonly tool: string };
-  readonly outcomeLabels: readonly (Labels & { readonly outcome: OutcomeKind })[];
-  readonly latency: Latency;
-  readonly calls: Record<OutcomeKind, number> = { forwarded: 0, cached: 0, fallback: 0, refused: 0, failed: 0 };
-  readonly models = new Map<string, ModelTally>();
-  nanodollars = 0;
-  avoidedNanodollars = 0;
-  avoidedTokens = 0;
-  upstreamErrors = 0;
-  outgrownHolds = 0;
-  estimatedCalls = 0;
-  estimatedNanodollars = 0;
-
-  constructor(tenant: string, tool: string, latency: Latency) {
-    this.labels = { tenant, tool };
-    this.outcomeLabels = outcomeKinds.map((outcome) => ({ tenant, tool, outcome }));
-    this.latency = latency;
-  }
-}
 
 /** The upstream was spared this call, by the cache or by a rule. */
 export function wasAvoided({ kind }: Outcome): boolean {
@@ -98,71 +73,7 @@ export class CallTallies {
   }
 
   families(): Family[] {
-    const each = (read: (tally: Tally) => number): Sample[] =>
-      this.#all.map((tally) => ({ labels: tally.labels, value: read(tally) }));
-    // Only model calls can have these, so plain tools don't carry them as zeros.
-    const metered = (read: (tally: Tally) => number): Sample[] =>
-      each(read).filter(({ value }, i) => value > 0 || (this.#all[i] as Tally).models.size > 0);
-    const models = this.#all.flatMap(({ labels, models }) =>
-      [...models].map(([model, tally]) => ({ labels: { ...labels, model }, tally })),
-    );
-    return [
-      counter(
-        "spendgate_calls_total",
-        "Calls, by how they ended.",
-        this.#all.flatMap(({ outcomeLabels, calls }) =>
-          outcomeLabels.map((labels) => ({ labels, value: calls[labels.outcome] })),
-        ),
-      ),
-      counter(
-        "spendgate_spend_usd_total",
-        "Dollars charged.",
-        each((tally) => toUsd(tally.nanodollars)),
-      ),
-      counter(
-        "spendgate_model_spend_usd_total",
-        "The part of the spend that went on each model.",
-        models.map(({ labels, tally }) => ({ labels, value: toUsd(tally.nanodollars) })),
-      ),
-      counter(
-        "spendgate_tokens_total",
-        "Tokens charged. The kinds do not overlap.",
-        models.flatMap(({ labels, tally }) =>
-          tokenKinds.map((kind) => ({ labels: { ...labels, kind }, value: tally[kind] })),
-        ),
-      ),
-      counter(
-        "spendgate_spend_avoided_usd_total",
-        "The estimated cost of calls that were cached, given a fallback or refused.",
-        each((tally) => toUsd(tally.avoidedNanodollars)),
-      ),
-      counter(
-        "spendgate_tokens_avoided_total",
-        "The estimated tokens of calls that were cached, given a fallback or refused.",
-        metered((tally) => tally.avoidedTokens),
-      ),
-      counter(
-        "spendgate_upstream_errors_total",
-        "Calls that were sent and ended in an error.",
-        each((tally) => tally.upstreamErrors),
-      ),
-      counter(
-        "spendgate_outgrown_holds_total",
-        "Calls that cost more than was held for them.",
-        metered((tally) => tally.outgrownHolds),
-      ),
-      counter(
-        "spendgate_estimated_charges_total",
-        "Calls charged an estimate, because the provider reported no final usage.",
-        metered((tally) => tally.estimatedCalls),
-      ),
-      counter(
-        "spendgate_estimated_spend_usd_total",
-        "The part of the spend that is estimated.",
-        metered((tally) => toUsd(tally.estimatedNanodollars)),
-      ),
-      latencyFamily(this.#latencies),
-    ];
+    return [...tallyFamilies(this.#all), latencyFamily(this.#latencies)];
   }
 
   #admit(tenantId: string, toolName: string): Tally {
@@ -205,7 +116,7 @@ export class CallTallies {
     const label = this.#modelTallies < this.#maxCombinations ? this.#models.label(name) : OTHER;
     return entryOf(tally.models, label, () => {
       this.#modelTallies++;
-      return { input: 0, cache_read: 0, cache_write: 0, output: 0, reasoning: 0, nanodollars: 0 };
+      return new ModelTally({ ...tally.labels, model: label });
     });
   }
 }

@@ -4,7 +4,8 @@ import type { Runtime } from "../runtime.ts";
 import { type BudgetShare, Budgets, budgetFamily } from "./budgets.ts";
 import { CallTallies } from "./calls.ts";
 import { concentrationFamilies } from "./concentration.ts";
-import { expose, type Family } from "./family.ts";
+import { expose } from "./exposition.ts";
+import type { Family } from "./family.ts";
 import { gatewayFamilies, processFamilies, storeFamilies } from "./health.ts";
 import { History } from "./history.ts";
 import { Queues } from "./queues.ts";
@@ -36,7 +37,7 @@ export class Metrics {
   }
 
   /** The Prometheus text format. */
-  async render(): Promise<string> {
+  async render(): Promise<Buffer> {
     this.#followPolicy();
     const { store } = this.#runtime;
     const fromStore = await this.#askStore();

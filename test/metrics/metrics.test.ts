@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { parseMetrics } from "../support/observe.ts";
 import { outcome, standIn } from "./stand-in.ts";
 
-const scrape = async (metrics) => parseMetrics(await metrics.render());
+const scrape = async (metrics) => parseMetrics(String(await metrics.render()));
 
 test("series and memory level off under 50,000 distinct sessions, tenants, tools and models", async (t) => {
   setFlagsFromString("--expose-gc");
@@ -29,7 +30,7 @@ test("series and memory level off under 50,000 distinct sessions, tenants, tools
         }),
       );
     }
-    const lines = (await metrics.render()).split("\n").length;
+    const lines = String(await metrics.render()).split("\n").length;
     collect();
     return { lines, heap: process.memoryUsage().heapUsed };
   };
@@ -56,6 +57,26 @@ test("series and memory level off under 50,000 distinct sessions, tenants, tools
   ]) {
     assert.equal(sum("calls_total", { tenant, tool }), 1);
   }
+});
+
+test("a scrape among calls shows every count as it stood at one instant", async (t) => {
+  const { metrics } = await standIn(t);
+  const record = (i) =>
+    metrics.record(outcome({ tenant: `t${i % 500}`, tool: `tool${i % 11}`, model: "m", charge: { inputTokens: 3 } }));
+  for (let i = 0; i < 5000; i++) record(i);
+
+  let text;
+  const scraping = metrics.render().then((bytes) => {
+    text = String(bytes);
+  });
+  for (let i = 0; text === undefined; i++, await nextTurn()) record(i % 5000);
+  await scraping;
+
+  const { sum } = parseMetrics(text);
+  const calls = sum("calls_total");
+  assert.ok(calls >= 5000);
+  assert.deepEqual([sum("tokens_total"), sum("upstream_duration_seconds_count")], [3 * calls, calls]);
+  for (const name of ["spend_usd_total", "model_spend_usd_total"]) assert.equal(sum(name), calls / 200);
 });
 
 test("awkward names stay apart, and each is one series", async (t) => {
