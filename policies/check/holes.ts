@@ -14,34 +14,51 @@ interface Cap {
   /** Tool keys and globs. Undefined: any tool. */
   readonly tools: readonly string[] | undefined;
   readonly upstream: string | undefined;
+  /** The keys of the tools whose counts a gate reads. */
+  readonly counted: readonly string[];
   /** What it counts. */
   readonly reads: readonly (SessionCounter["kind"] | "concurrent")[];
   readonly perSession: boolean;
 }
 
 export function findHoles(policy: Policy): string[] {
-  const gates = policy.hooks.filter((hook) => isGate(hook) && !hook.shadow);
-  const caps = [...gates.map(gateCap), ...policy.limits.filter(({ shadow }) => !shadow).map(limitCap)];
+  const caps = capsOf(policy);
   return [
     ...settingHoles(policy, caps),
     ...[...policy.hooks, ...policy.limits]
       .filter(({ shadow }) => shadow)
       .map(({ id }) => `${id} is in shadow: it only records what it would do.`),
-    ...gates.flatMap(gateHoles),
+    ...gatesOf(policy).flatMap(gateHoles),
     ...sessionHoles(policy, caps),
     ...callerHoles(policy),
-    ...caps.flatMap((cap) => [...unnamedTools(policy, cap), ...unpriced(policy, cap), ...unmetered(policy, cap)]),
+    ...findMisnamed(policy),
+    ...caps.flatMap((cap) => [...unpriced(policy, cap), ...unmetered(policy, cap)]),
     ...policy.limits.filter(neverResets).map(({ id }) => `${id} has no window, so once it is spent it stays spent.`),
   ];
 }
 
+/** The holes that may be typos, and so are worth a warning whenever the policy loads. */
+export function findMisnamed(policy: Policy): string[] {
+  return [...capsOf(policy).flatMap((cap) => unnamedTools(policy, cap)), ...policy.upstreams.flatMap(repeatedPrefixes)];
+}
+
+function gatesOf({ hooks }: Policy): Hook[] {
+  return hooks.filter((hook) => isGate(hook) && !hook.shadow);
+}
+
+function capsOf(policy: Policy): Cap[] {
+  return [...gatesOf(policy).map(gateCap), ...policy.limits.filter(({ shadow }) => !shadow).map(limitCap)];
+}
+
 function gateCap({ id, condition }: Hook): Cap {
-  const reads = partsOf(condition).flatMap((part) => {
-    if (part.type === "expression") return part.expression.reads.counters.map(({ counter }) => counter.kind);
-    return part.type === "tool_calls" ? (["calls"] as const) : [];
+  const counters = partsOf(condition).flatMap((part): SessionCounter[] => {
+    if (part.type === "expression") return part.expression.reads.counters.map(({ counter }) => counter);
+    return part.type === "tool_calls" ? [{ kind: "calls" }] : [];
   });
+  const reads = counters.map(({ kind }) => kind);
+  const counted = counters.flatMap((counter) => ("tool" in counter ? counter.tool : []));
   const perSession = reads.some((kind) => kind !== "repeats" && kind !== "consecutive_failures");
-  return { id, tools: toolsOf(condition), upstream: undefined, reads, perSession };
+  return { id, tools: toolsOf(condition), upstream: undefined, counted, reads, perSession };
 }
 
 /** The tools outside which a condition is false. */
@@ -54,7 +71,14 @@ function toolsOf(condition: Condition): readonly string[] | undefined {
 }
 
 function limitCap({ id, tools, upstream, unit, per }: Limit): Cap {
-  return { id, tools: tools?.globs, upstream, reads: [unit], perSession: per === "session" || per === "run" };
+  return {
+    id,
+    tools: tools?.globs,
+    upstream,
+    counted: [],
+    reads: [unit],
+    perSession: per === "session" || per === "run",
+  };
 }
 
 function settingHoles({ settings, upstreams }: Policy, caps: readonly Cap[]): string[] {
@@ -144,11 +168,22 @@ function billsEveryName({ name, nanodollars, tools }: Upstream, limits: readonly
 function unnamedTools(policy: Policy, cap: Cap): string[] {
   const { upstreams, toolNames, cacheTools } = policy;
   const anywhere = { ...cap, reads: [] };
-  return (upstreams.length === 0 ? [] : (cap.tools ?? []))
+  return (upstreams.length === 0 ? [] : [...new Set([...(cap.tools ?? []), ...cap.counted])])
     .filter((tool) => toolNames.has(tool) && reachedBy(policy, anywhere, tool).length === 0)
     .filter((tool) => !(cacheTools && /^cache_[gs]et$/.test(tool)))
     .filter((tool) => !cap.id.startsWith("rate_limits.") || tool.includes("_"))
     .map((tool) => `${cap.id} names ${toolNames.get(tool)}, but no call through its upstreams can have that name.`);
+}
+
+/** Not a mistake, since an API may well have paths that begin with the name that its upstream was given. */
+function repeatedPrefixes({ name, root, tools }: Upstream): string[] {
+  const prefix = `/${name}/`;
+  return (root ? [] : tools).flatMap(({ name: tool, route }) =>
+    route?.path.toLowerCase().startsWith(prefix.toLowerCase())
+      ? `${tool} matches only calls to /${name}${route.path}, as a route is below its upstream's ${prefix}. ` +
+        `If callers send ${route.path}, match ${route.path.slice(prefix.length - 1)}.`
+      : [],
+  );
 }
 
 function unpriced(policy: Policy, cap: Cap): string[] {

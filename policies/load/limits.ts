@@ -86,7 +86,7 @@ export async function readLimits(
       );
     }
     const globs = given.tool?.flat();
-    if (globs) names.pickedBy(globs, subject, positionOf(node, "tool"), whyUnreachable(globs, upstreams));
+    if (globs) names.pickedBy(globs, subject, positionOf(node, "tool"), whyUnreachable(globs, upstream, upstreams));
     const tools = globs && toolPattern(globs);
     limits.push({
       ...plainLimit,
@@ -103,21 +103,27 @@ export async function readLimits(
 }
 
 /** A limit on tools that no call can be would count nothing, and look like a cap. */
-function whyUnreachable(globs: readonly string[], declared: ReadonlyMap<string, Declared>): string | undefined {
-  const upstreams = [...declared.values()].flatMap(({ upstream }) => upstream ?? []);
+function whyUnreachable(
+  globs: readonly string[],
+  only: string | undefined,
+  declared: ReadonlyMap<string, Declared>,
+): string | undefined {
+  const all = [...declared.values()].flatMap(({ upstream }) => upstream ?? []);
+  const upstreams = all.filter(({ name }) => (only ?? name) === name);
   const keys = globs.map(toolKey);
-  if (upstreams.length === 0 || upstreams.length < declared.size || globs.some(isGlob)) return undefined;
+  if (upstreams.length === 0 || all.length < declared.size || globs.some(isGlob)) return undefined;
   if (keys.some((key) => upstreams.some((upstream) => declares(upstream, key)))) return undefined;
   const meant = upstreams.find(({ name }) => keys.includes(toolKey(name)));
   if (meant && (!takesNames(meant) || meant.tools.length > 0))
     return `To count all of an upstream's calls, write upstream: ${meant.name}.`;
-  // A full name may belong to an upstream that this deployment leaves out. `check` lists that as a hole.
-  if (upstreams.some(takesNames) || globs.some((name) => name.includes("."))) return undefined;
+  if (upstreams.some(takesNames)) return undefined;
   const known = upstreams.flatMap(({ name, protocol, tool, tools }) => [
-    ...(protocol === "http" ? tools.map((one) => one.name) : [`${name}.*`]),
+    ...(protocol === "http" ? [] : [`${name}.*`]),
+    ...tools.filter(({ route }) => route !== undefined).map((one) => one.name),
     ...(tool === undefined ? [] : [tool]),
   ]);
-  return `No call can have that name. Calls here are named ${anyOf([...new Set(known)])}.`;
+  const where = only === undefined ? "here" : `through ${only}`;
+  return `No call can have that name. Calls ${where} are named ${anyOf([...new Set(known)])}.`;
 }
 
 export async function readQuotas(reader: Reader, upstreams: ReadonlyMap<string, Declared>): Promise<Limit[]> {

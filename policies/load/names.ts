@@ -112,7 +112,10 @@ export class Names {
     const tools = new SlipFinder(declared.keys(), literal);
     for (const { name, subject, at, alone, unreachable } of uses) {
       const key = toolKey(name);
-      if (!isGlob(name) && declared.has(key)) continue;
+      if (!isGlob(name) && declared.has(key)) {
+        if (unreachable) reader.report(at(), `${subject} would never count "${name}". ${unreachable}`);
+        continue;
+      }
       const meant = isGlob(name)
         ? globMeant(name, [...spellings.keys()])
         : (tools.meant(key) ?? (alone ? this.#withModule(key) : undefined));

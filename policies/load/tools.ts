@@ -35,10 +35,12 @@ export function countsTokens(protocol: ProtocolName): boolean {
   return protocol !== "http" && protocol !== "mcp";
 }
 
-/** Whether a route, the upstream's `tool` or its protocol can give a call this name. */
-export function declares({ name, protocol, tool, tools }: Upstream, key: string): boolean {
+/** Whether a route, the upstream's `tool` or its protocol can give a call this name, or it is listed for callers to give. */
+export function declares(upstream: Upstream, key: string): boolean {
+  const { name, protocol, tool, tools } = upstream;
   if (protocol !== "http" && key.startsWith(`${toolKey(name)}_`)) return true;
-  return (tool !== undefined && toolKey(tool) === key) || tools.some((listed) => listed.key === key);
+  if (tool !== undefined && toolKey(tool) === key) return true;
+  return tools.some((listed) => listed.key === key && (listed.route !== undefined || takesNames(upstream)));
 }
 
 /** Whether `x-tool-name` names the calls that no route does. */

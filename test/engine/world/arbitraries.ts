@@ -110,7 +110,7 @@ export const policies = sketches.map((sketch) => policyOf(sketch));
 export function policyOf({ limits: drawnLimits, gates: drawnGates, quota, keyed, ...drawn }, settings = {}) {
   const served = Object.entries(drawn).filter(([, shape]) => shape);
   const upstreams = Object.fromEntries(served.map(([name, [upstream]]) => [name, upstream]));
-  const limits = drawnLimits.map(({ unit, size, override, window, upstream, wait, name = "limit", ...rest }, i) => ({
+  const written = drawnLimits.map(({ unit, size, override, window, upstream, wait, name = "limit", ...rest }, i) => ({
     ...rest,
     ...(unit === "concurrent" ? {} : window),
     id: `${name}_${i}`,
@@ -120,6 +120,7 @@ export function policyOf({ limits: drawnLimits, gates: drawnGates, quota, keyed,
     acme: override && rest.per !== "global" ? amounts[unit](override) : undefined,
     upstream: unit === "tokens" ? undefined : served[upstream]?.[0],
   }));
+  const limits = written.filter((one) => mayCount(one, served));
   const gates = drawnGates.map((one, i) => ({ ...one, id: `gate_${i}` }));
   const overrides = Object.fromEntries(limits.map(({ id, acme }) => [id, acme]));
   const keys = (name) => (keyed ? [`key-of-${name}`] : undefined);
@@ -141,6 +142,13 @@ export function policyOf({ limits: drawnLimits, gates: drawnGates, quota, keyed,
   }
   const targets = served.flatMap(([upstream, [, names]]) => names.map((name) => ({ upstream, name })));
   return { document, limits, gates, targets, tenants: keyed ? ["acme", "beta"] : ["acme", "beta", "walk-in"] };
+}
+
+/** A limit on a tool that no call can be is a mistake, and does not load. */
+function mayCount({ tool = "*", upstream }, served) {
+  const mayName = ([shape, names]) =>
+    !(shape.protocol || shape.tool) || tool.split("|").some((name) => names.includes(name));
+  return tool.includes("*") || served.some(([name, shape]) => (upstream ?? name) === name && mayName(shape));
 }
 
 function hookOf({ id, condition, tool, leak }) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { describePolicy } from "../../../policies/check/check.ts";
-import { findHoles } from "../../../policies/check/holes.ts";
+import { findHoles, findMisnamed } from "../../../policies/check/holes.ts";
 import { load } from "../load/support.ts";
 
 test("each rule gets one sentence, and no credential is shown", async () => {
@@ -86,6 +86,28 @@ test("names that callers choose are no hole when a dollar limit charges for each
   assert.deepEqual(await holes({ upstream: { ...sound.upstream, tool: undefined } }), []);
 });
 
+test("a gate's tool is misnamed only if no route, protocol or header can give a call its name", async () => {
+  const runtime = { hooks: [gate({ condition: { type: "tool_name", match: "db.query" } })] };
+  const misnamed = async (upstreams) => findMisnamed(await load(JSON.stringify({ runtime, gateway: { upstreams } })));
+  const { url } = sound.upstream;
+  for (const upstreams of [
+    { web: { url } },
+    { db: { url, protocol: "mcp" } },
+    { web: { url, tool: "DB_Query" } },
+    { web: { url, tool: "web.search", tools: { "db.query": { match: "/query" } } } },
+  ]) {
+    assert.deepEqual(await misnamed(upstreams), []);
+  }
+  for (const upstreams of [
+    { web: { url, protocol: "mcp" } },
+    { web: { url, tool: "web.search", tools: { "db.query": { cost_usd: 1 } } } },
+  ]) {
+    assert.deepEqual(await misnamed(upstreams), [
+      "g names db.query, but no call through its upstreams can have that name.",
+    ]);
+  }
+});
+
 for (const [name, changes, hole] of [
   ["no cap at all", { limits: [] }, /^Nothing is capped/],
   ["no upstream", { gateway: { ...sound.gateway, upstreams: {} } }, /^There is no upstream/],
@@ -113,6 +135,27 @@ for (const [name, changes, hole] of [
     "a tool that nothing names",
     { app: { runtime: { hooks: [gate({ condition: { type: "tool_name", match: "db.query" } })] } } },
     /^g names db.query, but no call/,
+  ],
+  [
+    "a count that no call adds to",
+    {
+      app: {
+        runtime: {
+          hooks: [gate({ condition: { type: "expression", expr: "session.tool_calls.db_query.count > 5" } })],
+        },
+      },
+    },
+    /^g names db_query, but no call/,
+  ],
+  [
+    "a route that repeats its upstream's name",
+    {
+      upstream: {
+        ...sound.upstream,
+        tools: { "web.news": { match: "GET /Web/v1/news" }, "web.home": { match: "/web" } },
+      },
+    },
+    /^web\.news matches only calls to \/web\/Web\/v1\/news, .* match \/v1\/news\.$/,
   ],
   [
     "an unpriced tool",
