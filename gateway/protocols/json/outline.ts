@@ -18,6 +18,8 @@ const LEAST_SHARE_CUT = 1 / 4;
 /** A stand-in is this character, DEL, and then its number in decimal digits. */
 const MARK = 0x7f;
 const ESCAPED_MARK = "\\u007f";
+/** More than any number needs. JSON.parse looks each string of up to ten characters up in a table, which is slow. */
+const DIGITS = 10;
 const ZERO = 0x30;
 const NO_CUTS: readonly Span[] = [];
 
@@ -52,7 +54,10 @@ export class Outline {
 
   /** Where in `body` the string that `text` stands in for lies, between its quotes. Undefined if it is no stand-in. */
   cutOf(text: string): Span | undefined {
-    return this.abridged && text.charCodeAt(0) === MARK ? this.#cuts[Number(text.slice(1))] : undefined;
+    if (!this.abridged || text.charCodeAt(0) !== MARK) return undefined;
+    let index = 0;
+    for (let place = 1; place <= DIGITS; place++) index = index * 10 + text.charCodeAt(place) - ZERO;
+    return this.#cuts[index];
   }
 
   /** `value`, or any part of it, with no stand-in left. Throws a `Failure` if a string that was cut is malformed. */
@@ -107,9 +112,8 @@ function startsWithMark(body: Buffer, start: number): boolean {
 }
 
 function abridge(body: Buffer, cuts: readonly Span[]): Buffer {
-  const digits = String(cuts.length).length;
   let bytes = body.length;
-  for (const { start, end } of cuts) bytes += 1 + digits - (end - start);
+  for (const { start, end } of cuts) bytes += 1 + DIGITS - (end - start);
   const abridged = Buffer.allocUnsafe(bytes);
   let written = 0;
   let read = 0;
@@ -117,10 +121,10 @@ function abridge(body: Buffer, cuts: readonly Span[]): Buffer {
     const { start, end } = cuts[index] as Span;
     written += body.copy(abridged, written, read, start);
     abridged[written] = MARK;
-    for (let place = digits, rest = index; place > 0; place--, rest = Math.floor(rest / 10)) {
+    for (let place = DIGITS, rest = index; place > 0; place--, rest = Math.floor(rest / 10)) {
       abridged[written + place] = ZERO + (rest % 10);
     }
-    written += 1 + digits;
+    written += 1 + DIGITS;
     read = end;
   }
   body.copy(abridged, written, read);

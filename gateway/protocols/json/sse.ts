@@ -48,7 +48,9 @@ export class EventSplitter {
       }
       this.#usesCrlf = crlf;
       if (blank) {
-        events.push(this.#take(at - eventStart === chunk.length ? chunk : chunk.subarray(eventStart, at)));
+        // Most chunks end exactly one event, and need neither a slice nor a list with room to grow.
+        if (at === chunk.length && events.length === 0) return [this.#take(chunk)];
+        events.push(this.#take(chunk.subarray(eventStart, at)));
         eventStart = at;
       }
       if (lf !== -1 && lf < at) lf = at < chunk.length ? chunk.indexOf(LF, at) : -1;

@@ -71,9 +71,11 @@ test("a damaged request is never read as anything that the whole is not", () => 
 
 test("only the values within a bulky member of the outermost object are cut", () => {
   const request = { bulk: { [long]: long + long }, nested: { bulk: long }, name: "bulk", after: long };
-  const { bulk, ...rest } = outlineOf(JSON.stringify(request)).value;
+  const outline = outlineOf(JSON.stringify(request));
+  const { bulk, ...rest } = outline.value;
   assert.deepEqual({ ...rest, bulk: request.bulk }, request);
-  assert.ok(bulk[long].length < 10);
+  const { start, end } = outline.cutOf(bulk[long]);
+  assert.equal(outline.body.toString("latin1", start, end), request.bulk[long]);
 });
 
 test("a caller's string is not taken for a stand-in, however it is spelt", () => {
