@@ -8,9 +8,8 @@ const EMPTY_SLOTS_PER_PAUSE = 32_768;
  * in any pause: they reach the same file, so a row made behind the cursor or changed after its copy is still whole.
  */
 export function* copyBooks({ table, leases }: Books, out: RecordWriter, full: () => boolean): Generator<void> {
-  for (const id of [...leases.keys()]) {
-    const rows = leases.get(id);
-    if (rows) out.leaseOpened(id, rows);
+  for (const [id, rows] of leases) {
+    out.leaseOpened(id, rows);
     if (full()) yield;
   }
   for (let slot = 0, { end } = table.index; slot < end; slot++) {

@@ -10,6 +10,7 @@ import {
 } from "../../../policies/txn.ts";
 import { guardHolds, valueAfter } from "../writes.ts";
 import { NO_SLOT } from "./key-index.ts";
+import { Leases } from "./leases.ts";
 import { Table } from "./table.ts";
 
 /** Hears of each change as it is made. */
@@ -26,9 +27,8 @@ const FULL: Commit = { ok: false, reason: "full" };
 /** Rows and open leases in this process, and the rules by which a transaction changes them. */
 export class Books {
   readonly table = new Table();
-  readonly leases = new Map<LeaseId, readonly RowWrites[]>();
+  readonly leases = new Leases();
   maxSessions: number;
-  private lastLease = 0;
   /** The slot of each row of the transaction in hand. */
   private readonly slots: number[] = [];
 
@@ -105,8 +105,7 @@ export class Books {
   }
 
   private openLease(rows: readonly RowWrites[], recorder: Recorder | undefined): LeaseId {
-    const id = ++this.lastLease;
-    this.leases.set(id, rows);
+    const id = this.leases.open(rows);
     recorder?.leaseOpened(id, rows);
     return id;
   }
