@@ -135,15 +135,22 @@ export class Pipeline {
         fault = this.#failure(error);
         ending = trip.unknownEnding();
       }
-      const settling = this.admitter.settle(admitted, ending);
-      if (admitted.decision.type === "forward") this.queues.released(admitted.decision.ticket);
-      const seq = typeof settling === "number" ? settling : await settling;
+      let seq = 0;
       try {
+        const settling = this.admitter.settle(admitted, ending);
+        if (admitted.decision.type === "forward") this.queues.released(admitted.decision.ticket);
+        seq = typeof settling === "number" ? settling : await settling;
         if (fault !== undefined) sendFailure(exchange, fault, exchange.mount.protocol);
         const delivering = fault === undefined ? trip.deliver() : undefined;
         if (delivering !== undefined) await delivering;
       } finally {
-        const settled = { ending, seq, atMs, unsent: !trip.sent, uncacheable: trip.uncacheable };
+        const settled = {
+          ending,
+          seq: seq || this.admitter.nextSeq(),
+          atMs,
+          unsent: !trip.sent,
+          uncacheable: trip.uncacheable,
+        };
         this.#record(outcomeOf(trip.complete ? "forwarded" : "failed", admitted, exchange, waitedMs, settled));
       }
       if (trip.retriable) await this.#retry(exchange, release);

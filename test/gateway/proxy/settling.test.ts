@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { silentLog } from "../../../gateway/log.ts";
 import { HttpDialogue } from "../../../gateway/protocols/http/dialogue.ts";
 import { send, setUp, spentUsd } from "./support.ts";
 
@@ -16,4 +17,12 @@ test("a fault in reading a reply fails the call, charges what it held and frees 
   assert.equal((await send(running, "/api/search")).json.status, "internal_error");
   assert.equal((await send(running, "/api/search")).status, 200);
   assert.equal(await spentUsd(running), 0.5);
+});
+
+test("a call whose hook fails after it is settled is still recorded", async (t) => {
+  const log = Object.assign(Object.create(silentLog), { info: () => assert.fail("a fault") });
+  const hooks = [{ id: "note", on: "tool_end", condition: { type: "always" }, action: { type: "log", message: "hi" } }];
+  const { running } = await setUp(t, { hooks }, undefined, { log });
+  assert.equal((await send(running, "/api/search")).json.status, "internal_error");
+  assert.match((await send({ url: running.adminUrl }, "/metrics")).text, /^spendgate_calls_total\{.*"forwarded"\} 1$/m);
 });
