@@ -87,7 +87,7 @@ export function agentShelfOf({ tenant, session, credential }: Caller): string {
 /** The key of an entry that is named by its text alone. */
 export function textKey(text: string): string {
   // Stores keep keys as UTF-8, in which all lone surrogates are one character.
-  return text.length > MAX_PLAIN_KEY_LENGTH || /\p{Cs}/u.test(text) ? `h${digest(JSON.stringify(text))}` : `t${text}`;
+  return text.length > MAX_PLAIN_KEY_LENGTH || !text.isWellFormed() ? `h${digest(JSON.stringify(text))}` : `t${text}`;
 }
 
 /**

@@ -1,5 +1,5 @@
 import { MAX_CACHED_REPLY_BYTES } from "../bounds.ts";
-import { agentShelfOf, shelfOf, textKey } from "../cache/keys.ts";
+import { agentShelfOf, agentTtlMs, shelfOf, textKey } from "../cache/keys.ts";
 import { Failure } from "../failures.ts";
 import { readJson } from "../protocols/json/parse.ts";
 import type { Store } from "../stores/store.ts";
@@ -11,8 +11,7 @@ export async function useCacheTool(store: Store, call: ProxyCall): Promise<unkno
   const { key, value, ttl } = call.dialogue.params();
   if (typeof key !== "string" || key === "") throw new Failure("bad_request", `${call.tool} needs a text "key".`);
   if (call.plan.key === "cache_get") return lookUp(store, call, key);
-  const maxTtlMs = call.plan.policy.settings.cache.ttlMs;
-  const ttlMs = ttl === undefined || ttl === null ? maxTtlMs : Math.min(Math.ceil(Number(ttl) * 1000), maxTtlMs);
+  const ttlMs = agentTtlMs(ttl, call.plan);
   if (!(ttlMs > 0)) throw new Failure("bad_request", `The "ttl" of ${call.tool} must be a number of seconds above 0.`);
   if (value === undefined) throw new Failure("bad_request", `${call.tool} needs a "value".`);
   const body = Buffer.from(JSON.stringify(value));
