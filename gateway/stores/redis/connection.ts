@@ -28,6 +28,8 @@ export class Connection {
   readonly fail: (cause: Error) => void;
   /** ioredis fails commands with "Connection is closed" and tells why only in an event. */
   private cause: Error | undefined;
+  /** Scripts that have been sent in full. One that fails with NOSCRIPT runs late, after commands that followed it. */
+  private readonly sent = new Set<Script>();
 
   constructor(target: RedisTarget, clock: (() => number) | undefined, onLost: (cause: Error) => void) {
     this.target = target;
@@ -55,12 +57,15 @@ export class Connection {
   async run<Reply = Buffer>(script: Script, args: readonly (string | number | Buffer)[]): Promise<Reply> {
     const { keyPrefix } = this.target;
     const rest = [2, keyPrefix, `${keyPrefix}meta`, this.clock?.() ?? "", ...args];
-    try {
-      return (await this.client.callBuffer("evalsha", script.sha, ...rest)) as Reply;
-    } catch (error) {
-      if (!(error as Error).message.startsWith("NOSCRIPT")) throw error;
-      return (await this.client.callBuffer("eval", script.source, ...rest)) as Reply;
+    if (this.sent.has(script)) {
+      try {
+        return (await this.client.callBuffer("evalsha", script.sha, ...rest)) as Reply;
+      } catch (error) {
+        if (!(error as Error).message.startsWith("NOSCRIPT")) throw error;
+      }
     }
+    this.sent.add(script);
+    return (await this.client.callBuffer("eval", script.source, ...rest)) as Reply;
   }
 
   set(key: string, value: Buffer, ttlMs: number): Promise<unknown> {

@@ -127,6 +127,13 @@ describe("Redis stores that share a server", needsRedis, () => {
     assert.doesNotMatch(names.join(), /private/);
   });
 
+  test("a gateway's first put is not overtaken by a script that Redis already has", async (t) => {
+    const store = await open(t, (await redis(t)).url);
+    assert.deepEqual(await store.replies.labels("shelf", 10), []);
+    store.replies.put("shelf", "key", "label", reply("body"), 60_000);
+    assert.deepEqual(await store.replies.labels("shelf", 10), ["label"]);
+  });
+
   test("cached bodies stay within their budget in Redis's own count", async (t) => {
     const server = await redis(t);
     const budget = 4 << 20;
