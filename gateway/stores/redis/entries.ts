@@ -13,6 +13,8 @@ const PUT_FIXED_BYTES = DIGEST_BYTES + 4 + NOTE_FIXED_BYTES;
 const NOTE_OVERHEAD_BYTES = SEGMENT_ID_BYTES + 64;
 const SEGMENT_OVERHEAD_BYTES = 192;
 
+const SLAB_BYTES = 256 * 1024;
+
 const REMOVAL: CachedReply = { status: 0, headers: [], body: Buffer.alloc(0), storedAtMs: 0 };
 
 /** As latin1 text. Shelves and keys hold callers' queries, which have no place in the names of things. */
@@ -21,31 +23,22 @@ export function digest(text: string): string {
   return hash("sha256", JSON.stringify(text), "binary").slice(0, DIGEST_BYTES);
 }
 
-/** Bytes written back to back, and handed out without a copy. */
-class Tape {
-  slab = Buffer.alloc(0);
-  start = 0;
-  end = 0;
-  private readonly slabBytes: number;
+/** Names an entry, as latin1 text. */
+export function nameOf(shelf: string, key: string): string {
+  return digest(shelf) + digest(key);
+}
 
-  constructor(slabBytes: number) {
-    this.slabBytes = slabBytes;
-  }
+/** Where an entry lies in its segment, and when it expires. */
+interface Note {
+  readonly expiresMs: number;
+  readonly offset: number;
+  readonly length: number;
+}
 
-  /** Returns the slab, with room for `bytes` from `end`. */
-  reserve(bytes: number): Buffer {
-    if (this.end + bytes > this.slab.length) {
-      const slab = Buffer.allocUnsafeSlow(Math.max(this.slabBytes, this.end - this.start + bytes));
-      [this.end, this.start, this.slab] = [this.slab.copy(slab, 0, this.start, this.end), 0, slab];
-    }
-    return this.slab;
-  }
-
-  take(): Buffer {
-    const bytes = this.slab.subarray(this.start, this.end);
-    this.start = this.end;
-    return bytes;
-  }
+interface Put extends Note {
+  readonly shelf: string;
+  readonly key: string;
+  readonly label: string;
 }
 
 export interface Segment {
@@ -59,32 +52,24 @@ export interface Segment {
 
 /** Collects puts into a segment, which is also the copy that `put` owes its caller. */
 export class SegmentWriter {
-  /** The cost of the puts so far; 0 with none. */
+  /** The most that the puts so far can cost; 0 with none. */
   bytes = 0;
-  private expiresMs = 0;
-  private readonly entries = new Tape(256 * 1024);
-  private readonly puts = new Tape(32 * 1024);
+  private puts: Put[] = [];
+  /** Entries are written back to back from `start` to `end`, and handed out without a copy. */
+  private slab = Buffer.alloc(0);
+  private start = 0;
+  private end = 0;
 
   /** The most that a segment with only this put would cost. */
   static costOf(label: string, reply: CachedReply): number {
-    return SEGMENT_OVERHEAD_BYTES + NOTE_OVERHEAD_BYTES + PUT_FIXED_BYTES + 3 * label.length + entryBytes(reply);
+    return SEGMENT_OVERHEAD_BYTES + putCost(label, entryBytes(reply));
   }
 
   add(shelf: string, key: string, label: string, reply: CachedReply, expiresMs: number): void {
-    const offset = this.entries.end - this.entries.start;
+    const offset = this.end - this.start;
     const length = this.writeEntry(reply);
-    const slab = this.puts.reserve(PUT_FIXED_BYTES + 3 * label.length);
-    const from = this.puts.end;
-    const labelBytes = label === "" ? 0 : slab.write(label, from + PUT_FIXED_BYTES);
-    let at = writeDigest(slab, from, shelf);
-    at = slab.writeUInt32BE(NOTE_FIXED_BYTES + labelBytes, at);
-    at = writeDigest(slab, at, key);
-    at = slab.writeDoubleBE(expiresMs, at);
-    at = slab.writeUInt32BE(offset, at);
-    at = slab.writeUInt32BE(length, at);
-    this.puts.end = slab.writeUInt32BE(labelBytes, at) + labelBytes;
-    this.bytes += length + this.puts.end - from + NOTE_OVERHEAD_BYTES;
-    this.expiresMs = Math.max(this.expiresMs, expiresMs);
+    this.puts.push({ shelf, key, label, expiresMs, offset, length });
+    this.bytes += putCost(label, length);
   }
 
   /** An entry that has already expired hides any earlier one of its key. */
@@ -93,21 +78,63 @@ export class SegmentWriter {
   }
 
   take(): Segment {
-    const { bytes, expiresMs } = this;
-    [this.bytes, this.expiresMs] = [0, 0];
-    return { entries: this.entries.take(), puts: this.puts.take(), bytes: bytes + SEGMENT_OVERHEAD_BYTES, expiresMs };
+    const entries = this.slab.subarray(this.start, this.end);
+    const puts = encodePuts(this.puts);
+    const bytes = entries.length + puts.length + this.puts.length * NOTE_OVERHEAD_BYTES + SEGMENT_OVERHEAD_BYTES;
+    const expiresMs = this.puts.reduce((latestMs, put) => Math.max(latestMs, put.expiresMs), 0);
+    [this.bytes, this.puts, this.start] = [0, [], this.end];
+    return { entries, puts, bytes, expiresMs };
   }
 
   private writeEntry(reply: CachedReply): number {
-    const slab = this.entries.reserve(entryBytes(reply));
-    const from = this.entries.end;
+    this.reserve(entryBytes(reply));
+    const { slab, end: from } = this;
     const headerBytes = slab.write(reply.headers.join("\n"), from + ENTRY_FIXED_BYTES, "latin1");
     let at = slab.writeDoubleBE(reply.storedAtMs, from);
     at = slab.writeUInt16BE(reply.status, at);
     at = slab.writeUInt32BE(headerBytes, at) + headerBytes;
     slab.set(reply.body, at);
-    this.entries.end = at + reply.body.length;
-    return this.entries.end - from;
+    this.end = at + reply.body.length;
+    return this.end - from;
+  }
+
+  private reserve(bytes: number): void {
+    if (this.end + bytes <= this.slab.length) return;
+    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, this.end - this.start + bytes));
+    [this.end, this.start, this.slab] = [this.slab.copy(slab, 0, this.start, this.end), 0, slab];
+  }
+}
+
+function putCost(label: string, entryLength: number): number {
+  return NOTE_OVERHEAD_BYTES + PUT_FIXED_BYTES + 3 * label.length + entryLength;
+}
+
+/** Digests made one after another cost far less than each on its own, amid the rest of its call. */
+function encodePuts(puts: readonly Put[]): Buffer {
+  const bytes = Buffer.allocUnsafe(puts.reduce((sum, { label }) => sum + PUT_FIXED_BYTES + 3 * label.length, 0));
+  let at = 0;
+  for (const { shelf, key, label, expiresMs, offset, length } of puts) {
+    const labelBytes = label === "" ? 0 : bytes.write(label, at + PUT_FIXED_BYTES);
+    at = writeDigest(bytes, at, shelf);
+    at = bytes.writeUInt32BE(NOTE_FIXED_BYTES + labelBytes, at);
+    at = writeDigest(bytes, at, key);
+    at = bytes.writeDoubleBE(expiresMs, at);
+    at = bytes.writeUInt32BE(offset, at);
+    at = bytes.writeUInt32BE(length, at);
+    at = bytes.writeUInt32BE(labelBytes, at) + labelBytes;
+  }
+  return bytes.subarray(0, at);
+}
+
+/** Each put's note, with its entry's name. */
+export function* decodePuts(puts: Buffer): Generator<[string, Note]> {
+  for (let at = 0; at < puts.length; ) {
+    const noteAt = at + DIGEST_BYTES + 4;
+    const numbersAt = noteAt + DIGEST_BYTES;
+    const name = puts.toString("latin1", at, at + DIGEST_BYTES) + puts.toString("latin1", noteAt, numbersAt);
+    const [offset, length] = [puts.readUInt32BE(numbersAt + 8), puts.readUInt32BE(numbersAt + 12)];
+    yield [name, { expiresMs: puts.readDoubleBE(numbersAt), offset, length }];
+    at = noteAt + puts.readUInt32BE(noteAt - 4);
   }
 }
 

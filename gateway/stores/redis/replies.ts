@@ -1,11 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { decode } from "@msgpack/msgpack";
-import { LocalCache } from "../../cache/local-cache.ts";
 import type { CachedReply, ReplyCache } from "../../cache/reply-cache.ts";
 import type { StoreClock } from "./clock.ts";
 import { type Connection, within } from "./connection.ts";
-import { decodeEntry, digest, type Segment, SegmentWriter } from "./entries.ts";
+import { decodeEntry, digest, nameOf, type Segment, SegmentWriter } from "./entries.ts";
 import {
   GENERATIONS,
   getScript,
@@ -15,6 +14,7 @@ import {
   SEGMENT_PREFIX,
   trimScript,
 } from "./lua/cache.ts";
+import { Standby } from "./standby.ts";
 
 const MiB = 1024 * 1024;
 const MAX_SEGMENT_BYTES = MiB / 8;
@@ -31,7 +31,6 @@ const PUT_INTERVAL_MS = 10;
 /** A caller can see a reply just before the gateway that served it has stored it, so a miss looks once more. */
 const SECOND_LOOK_MS = PUT_INTERVAL_MS + 12;
 
-/** This gateway's latest replies, which answer for Redis while it is away. */
 const MAX_STANDBY_BYTES = 8 * MiB;
 
 /** The reply cache that a fleet shares. Puts travel together, and so do a turn's gets. */
@@ -43,7 +42,7 @@ export class RedisReplies implements ReplyCache {
   /** Counters matter more than bodies, so the cache gets at most half of a Redis with a `maxmemory`. */
   private allowedBytes = Number.POSITIVE_INFINITY;
   private readonly puts = new SegmentWriter();
-  private readonly standby: LocalCache;
+  private readonly standby: Standby;
   private unsentBytes = 0;
   /** Counts on from a random start, so that no two gateways name a segment alike. */
   private readonly segmentId = randomBytes((SEGMENT_ID_BYTES * 3) / 4);
@@ -60,7 +59,7 @@ export class RedisReplies implements ReplyCache {
     this.clock = clock;
     this.wantedBytes = budgetBytes;
     this.timeoutMs = timeoutMs;
-    this.standby = new LocalCache(Math.min(budgetBytes, MAX_STANDBY_BYTES), () => clock.nowMs());
+    this.standby = new Standby(Math.min(budgetBytes, MAX_STANDBY_BYTES));
   }
 
   private get budgetBytes(): number {
@@ -68,11 +67,6 @@ export class RedisReplies implements ReplyCache {
   }
 
   put(shelf: string, key: string, label: string, reply: CachedReply, ttlMs: number): void {
-    this.standby.put(shelf, key, "", reply, ttlMs);
-    if (this.unsentBytes > MAX_UNSENT_BYTES) {
-      this.errors++;
-      return;
-    }
     const { budgetBytes, puts } = this;
     const bytes = SegmentWriter.costOf(label, reply);
     if (puts.bytes + bytes > Math.min(MAX_SEGMENT_BYTES, budgetBytes / GENERATIONS)) this.sendPuts();
@@ -89,8 +83,8 @@ export class RedisReplies implements ReplyCache {
   }
 
   async get(shelf: string, key: string): Promise<CachedReply | undefined> {
-    if (!this.connection()) return this.standby.get(shelf, key);
-    const name = digest(shelf) + digest(key);
+    const name = nameOf(shelf, key);
+    if (!this.connection()) return this.fromStandby(name);
     const entry = await new Promise<Buffer | undefined>((resolve) => {
       if (this.gets.size === 0) setImmediate(() => void this.sendGets());
       const waiting = this.gets.get(name);
@@ -98,7 +92,7 @@ export class RedisReplies implements ReplyCache {
       else this.gets.set(name, [resolve]);
     });
     if (entry) return decodeEntry(entry);
-    return this.connection() ? undefined : this.standby.get(shelf, key);
+    return this.connection() ? undefined : this.fromStandby(name);
   }
 
   async labels(shelf: string, count: number): Promise<string[]> {
@@ -132,12 +126,19 @@ export class RedisReplies implements ReplyCache {
     await this.orMiss(this.lastPut);
   }
 
+  private fromStandby(name: string): CachedReply | undefined {
+    this.sendPuts();
+    return this.standby.get(name, this.clock.nowMs());
+  }
+
   private sendPuts(): void {
     if (this.puts.bytes === 0) return;
     const segment = this.puts.take();
     this.putsSentAtMs = performance.now();
+    this.standby.keep(segment);
     const connection = this.connection();
-    if (connection) this.lastPut = this.store(connection, segment);
+    if (this.unsentBytes > MAX_UNSENT_BYTES) this.errors++;
+    else if (connection) this.lastPut = this.store(connection, segment);
   }
 
   private async store(connection: Connection, { entries, puts, bytes, expiresMs }: Segment): Promise<void> {

@@ -4,8 +4,14 @@ import { MAX_WAITING_SETTLEMENTS } from "../../../gateway/stores/redis/outbox.ts
 import { StoreUnavailable } from "../../../gateway/stores/store.ts";
 import { cluster, lossyNetwork, needsRedis, PATIENT, redis, replicated, sentinel } from "../../support/redis.ts";
 import { until } from "../../support/until.ts";
-import { add, fieldsOf, row, set, settlement, txn, within } from "../transactions.ts";
+import { add, fieldsOf, manualClock, row, set, settlement, txn, within } from "../transactions.ts";
 import { admission, down, fieldsWhenUp, open, reply, settling, up } from "./stores.ts";
+
+/** Under `everysec`, Redis answers before it writes while a slow disk is still syncing. */
+const APPENDING = { appendonly: "yes", appendfsync: "no" };
+
+/** With the default timeout, a busy machine can fail a commit before the test's own outage begins. */
+const commitWhenUp = (store, one) => until(() => store.commit(one).catch(() => false));
 
 /** A store behind a network that can fail, and another that sees Redis directly. */
 async function behindNetwork(t, options = PATIENT) {
@@ -14,7 +20,9 @@ async function behindNetwork(t, options = PATIENT) {
   return {
     network,
     store: await open(t, `${network.address}?${options}`),
-    witness: await open(t, `${server.url}&lease=500ms`),
+    // A gateway dismisses no other until a quarter of its own lease has passed.
+    witness: await open(t, `${server.url}&lease=1h`),
+    dismissTheSilent: () => open(t, `${server.url}&lease=500ms`),
   };
 }
 
@@ -45,7 +53,7 @@ describe("a Redis store in an outage", needsRedis, () => {
 
   test("a commit that reaches Redis after it was given up never applies", async (t) => {
     const { network, store, witness } = await behindNetwork(t, "");
-    await store.commit(txn([row("x", [add("calls")])]));
+    await commitWhenUp(store, txn([row("x", [add("calls")])]));
     network.lose("requests", "slots");
     await assert.rejects(store.commit(admission()), /no answer within/);
     network.heal();
@@ -57,7 +65,7 @@ describe("a Redis store in an outage", needsRedis, () => {
   for (const direction of ["requests", "replies"]) {
     test(`a settlement applies once when ${direction} are lost`, async (t) => {
       const { network, store } = await behindNetwork(t, "");
-      const { lease } = await store.commit(admission());
+      const { lease } = await commitWhenUp(store, admission());
       network.lose(direction, "slots");
       await assert.rejects(store.commit(settling(lease)), StoreUnavailable);
       await assert.rejects(store.commit(settlement([row("x", [add("used", 100)])])), StoreUnavailable);
@@ -107,6 +115,39 @@ describe("a Redis store in an outage", needsRedis, () => {
     assert.equal(store.health().resets, 0);
   });
 
+  test("the latest replies answer for a lost Redis, until they are replaced, expire or make room", async (t) => {
+    const [server, clock] = [await redis(t), manualClock()];
+    const store = await open(t, server.url, { clock, cacheBytes: 100_000 });
+    const put = (key, body, ttlMs = 60_000) => store.replies.put("shelf", key, `label of ${key}`, reply(body), ttlMs);
+    const get = (key) => store.replies.get("shelf", key);
+    const texts = (...keys) => Promise.all(keys.map(async (key) => (await get(key))?.body.toString()));
+    for (const key of ["kept", "replaced", "outgrown"]) put(key, "old");
+    put("brief", "old", 1000);
+    await server.kill();
+    await down(store);
+    assert.deepEqual(await texts("kept", "replaced", "outgrown", "brief"), ["old", "old", "old", "old"]);
+    assert.equal(await store.replies.get("another shelf", "kept"), undefined);
+    put("replaced", "new");
+    put("outgrown", "x".repeat(100_000));
+    clock.advance(1000);
+    assert.deepEqual(await texts("kept", "replaced", "outgrown", "brief"), ["old", "new", undefined, undefined]);
+    const inHand = await get("kept");
+    for (let i = 0; i < 300; i++) put(`${i}`, `${i}`.padEnd(1000));
+    assert.deepEqual(await texts("kept", "0", "299"), [undefined, undefined, "299".padEnd(1000)]);
+    assert.deepEqual(inHand, reply("old"));
+  });
+
+  test("a reply too large to stand by hides the one that it replaces", async (t) => {
+    const server = await redis(t);
+    const store = await open(t, server.url, { cacheBytes: 128 << 20 });
+    await server.kill();
+    await down(store);
+    for (const key of ["kept", "replaced"]) store.replies.put("shelf", key, "", reply("old"), 600_000);
+    store.replies.put("shelf", "replaced", "", reply(Buffer.alloc(9 << 20)), 600_000);
+    assert.equal(await store.replies.get("shelf", "replaced"), undefined);
+    assert.deepEqual(await store.replies.get("shelf", "kept"), reply("old"));
+  });
+
   test("a Redis that comes back empty is noticed, and calls in flight take their slots again", async (t) => {
     const server = await redis(t);
     const stores = [await open(t, server.url), await open(t, server.url)];
@@ -122,7 +163,7 @@ describe("a Redis store in an outage", needsRedis, () => {
   });
 
   test("a Redis that restarts from its append-only file has lost nothing", async (t) => {
-    const server = await redis(t, { config: { appendonly: "yes" } });
+    const server = await redis(t, { config: APPENDING });
     const store = await open(t, server.url);
     const { lease } = await store.commit(admission());
     await server.kill();
@@ -197,6 +238,30 @@ describe("a Redis store in an outage", needsRedis, () => {
     assert.deepEqual(await fieldsWhenUp(store, "x"), { calls: 1, used: 3 });
   });
 
+  test("no commit applies while the Cluster slot is half moved, and counts and leases follow it", async (t) => {
+    const [from, to] = await Promise.all([0, 1].map(() => redis(t, { config: { "cluster-enabled": "yes" } })));
+    const [, bus] = await from.call("config", "get", "cluster-port");
+    await from.call("cluster", "addslotsrange", 0, 16383);
+    await to.call("cluster", "meet", "127.0.0.1", from.port, bus);
+    for (const node of [from, to]) {
+      await until(async () => /cluster_state:ok.*cluster_known_nodes:2/s.test(await node.call("cluster", "info")));
+    }
+    const [fromId, toId] = [await from.call("cluster", "myid"), await to.call("cluster", "myid")];
+    const slot = await from.call("cluster", "keyslot", "{spendgate}");
+    const store = await open(t, `redis+cluster://127.0.0.1:${from.port}?${PATIENT}`);
+    const { lease } = await store.commit(admission());
+    await to.call("cluster", "setslot", slot, "importing", fromId);
+    await until(() => from.call("cluster", "setslot", slot, "migrating", toId).catch(() => false));
+    const move = (...keys) => from.call("migrate", "127.0.0.1", to.port, "", 0, 60_000, "keys", ...keys);
+    await move("{spendgate}:row:x");
+    await assert.rejects(store.commit(admission()), /TRYAGAIN/);
+    await move(...(await from.call("cluster", "getkeysinslot", slot, 100)));
+    await assert.rejects(store.commit(settling(lease)), StoreUnavailable);
+    for (const node of [to, from]) await node.call("cluster", "setslot", slot, "node", toId);
+    assert.deepEqual(await fieldsWhenUp(store, "x"), { calls: 1, used: 3 });
+    assert.equal(store.health().resets, 0);
+  });
+
   for (const [how, loseWrites] of Object.entries({
     "in a restart": (server) => server.restart(),
     "with no connection broken": (server) => server.call("debug", "reload", "nosave"),
@@ -217,7 +282,7 @@ describe("a Redis store in an outage", needsRedis, () => {
   }
 
   test("settlements that wait for Redis are bounded, but never those of leases", async (t) => {
-    const server = await redis(t, { config: { appendonly: "yes" } });
+    const server = await redis(t, { config: APPENDING });
     const store = await open(t, server.url);
     const { lease } = await store.commit(admission());
     await server.kill();
@@ -232,9 +297,10 @@ describe("a Redis store in an outage", needsRedis, () => {
   });
 
   test("a gateway that is cut off is charged its holds, and its late settlement replaces them", async (t) => {
-    const { network, store, witness } = await behindNetwork(t, `${PATIENT}&lease=500ms`);
+    const { network, store, witness, dismissTheSilent } = await behindNetwork(t, `${PATIENT}&lease=500ms`);
     const { lease } = await store.commit(admission());
     network.lose("requests");
+    await dismissTheSilent();
     await until(async () => (await witness.read("x")).used === 10);
     assert.deepEqual(await fieldsOf(witness, "x"), { calls: 1, used: 10 });
     network.heal();
@@ -243,10 +309,12 @@ describe("a Redis store in an outage", needsRedis, () => {
   });
 
   test("a gateway that was given up for dead still settles only once", async (t) => {
-    const { network, store, witness } = await behindNetwork(t, `${PATIENT}&lease=500ms`);
+    const { network, store, witness, dismissTheSilent } = await behindNetwork(t, `${PATIENT}&lease=500ms`);
     const [first] = await Promise.all([store.commit(admission()), store.commit(admission())]);
     network.lose("replies", "slots");
     const settled = store.commit(settling(first.lease)).catch(() => {});
+    await until(async () => (await witness.read("x")).used === 3);
+    await dismissTheSilent();
     await until(async () => (await witness.read("x")).used === 13);
     network.heal();
     await settled;
