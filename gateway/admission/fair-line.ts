@@ -65,9 +65,8 @@ export class FairLine<T extends object> implements Line<T> {
   #heap = newHeap<T>();
   #virtual = 0;
   #order = 0;
-  /** What each taken item was charged, since weights can change before it is put back. */
-  readonly #charged = new WeakMap<object, number>();
 
+  /** An item's cost must stay the same from its `take` until any `putBack` or `refund`. */
   constructor(flowOf: (item: T) => string, costOf: (item: T) => number, newLine: () => Line<T>) {
     this.#flowOf = flowOf;
     this.#costOf = costOf;
@@ -90,11 +89,9 @@ export class FairLine<T extends object> implements Line<T> {
     const flow = this.#next();
     const item = flow?.line.take();
     if (flow === undefined || item === undefined) return undefined;
-    const cost = this.#costOf(item);
-    this.#charged.set(item, cost);
     this.size--;
     this.#virtual = Math.max(this.#virtual, flow.tag);
-    this.#place(flow, flow.tag + cost, ++this.#order);
+    this.#place(flow, flow.tag + this.#costOf(item), ++this.#order);
     return item;
   }
 
@@ -135,7 +132,7 @@ export class FairLine<T extends object> implements Line<T> {
   }
 
   #uncharge(flow: Flow<T>, item: T): void {
-    this.#place(flow, flow.tag - (this.#charged.get(item) ?? 0), -++this.#order);
+    this.#place(flow, flow.tag - this.#costOf(item), -++this.#order);
   }
 
   #flow(item: T): Flow<T> {

@@ -10,11 +10,14 @@ const LIMIT_POLL_MS = 100;
 export const TURN_MS = 25;
 /** An empty lane remembers for this long whose turn is next. */
 const LINGER_MS = 1000;
-/** A fast quota lets calls go in small groups, not with a timer each. Its pace always allows a burst of this long. */
-const MIN_SLEEP_MS = 5;
+/** A fast quota lets calls go in groups, not with a timer each. Its pace always allows a burst of the least doze. */
+const MIN_DOZE_MS = 5;
+const MAX_DOZE_MS = 20;
+/** Larger groups cost less a call, so a doze grows to this share of the time that the line will take anyway. */
+const DOZE_SHARE = 1 / 16;
+/** The store's clock counts whole milliseconds, and moves on while a group is being decided. */
+const CLOCK_SLACK_MS = 1;
 const MAX_TRIED_AT_ONCE = 128;
-/** After such a sleep, several calls are tried at once from the start. */
-const DOZED_STREAK = 4;
 const ADVERTISED_TENANTS = 32;
 
 export interface Queued {
@@ -23,6 +26,8 @@ export interface Queued {
   readonly weight: number;
   /** How much of the quota the call takes, in milliseconds of it. */
   readonly cost: number;
+  /** How far calls may run ahead of the quota's pace. A lane that sleeps for longer wastes some of the quota. */
+  readonly burstMs: number;
   /** The time to live of a quota's row; undefined in any other lane. */
   quotaTtlMs(lane: string): number | undefined;
   /** Tries the call. A number means that this lane still blocks it, for at least that many milliseconds. */
@@ -50,6 +55,8 @@ export class Lane {
   #lastTurn = 0;
   /** Only time can unblock the head, and it soon will. */
   #dozing = false;
+  #dozeMs = MIN_DOZE_MS;
+  #triedMs = 0;
   #cancelTimer: (() => void) | undefined;
 
   constructor(key: string, first: Queued, store: Store, timers: Timers, onIdle: () => void) {
@@ -101,33 +108,26 @@ export class Lane {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
     let sleepMs: number | undefined;
-    const firstStreak = this.#dozing ? DOZED_STREAK : 0;
     // Tried one at a time, a lane would pass one call for each trip to the store, and never catch up with a fast quota.
-    for (let streak = firstStreak; this.#line.size > 0 && (sleepMs === undefined || this.#woken); streak++) {
+    for (let streak = 0; this.#line.size > 0 && (sleepMs === undefined || this.#woken); streak++) {
       this.#woken = false;
       if (sleepMs !== undefined) streak = 0;
       if (this.#fleet && (this.#fresh || this.#yields() || this.#timers.nowMs() - this.#exchangedMs >= QUOTA_POLL_MS)) {
         await this.#exchange(this.#fleet);
       }
-      sleepMs = await this.#try(Math.min(Math.ceil(2 ** (streak - 1)), MAX_TRIED_AT_ONCE));
+      sleepMs = await this.#try(Math.ceil(2 ** (streak - 1)));
       this.#blocked = sleepMs !== undefined;
     }
     this.#running = false;
-    this.#dozing = this.#quotaTtlMs > 0 && this.#line.size > 0 && (sleepMs || Infinity) < MIN_SLEEP_MS;
-    if (this.#dozing) this.#later(MIN_SLEEP_MS);
+    this.#dozing = this.#quotaTtlMs > 0 && this.#line.size > 0 && (sleepMs || Infinity) < MIN_DOZE_MS;
+    if (this.#dozing) this.#later(this.#dozeMs);
     else if (this.#line.size > 0) this.#later(Math.min(sleepMs || Infinity, this.#pollMs));
     else this.#rest();
   }
 
   /** Undefined if nothing blocked; otherwise the least time until a try can succeed, or 0 if unknown. */
   async #try(width: number): Promise<number | undefined> {
-    const calls: Queued[] = [];
-    while (calls.length < width && !this.#yields()) {
-      const call = this.#line.take();
-      if (call === undefined) break;
-      calls.push(call);
-      this.#lastTurn = Math.max(call.cost, TURN_MS) / call.weight;
-    }
+    const calls = this.#take(width);
     if (calls.length === 0) return QUOTA_POLL_MS / 4;
     this.#trying = calls.length;
     const results = await Promise.all(calls.map((call) => call.attempt(this)));
@@ -138,11 +138,27 @@ export class Lane {
       if (result === "left") this.#line.refund(call);
       else if (typeof result === "number") {
         sleepMs = result;
+        this.#dozeMs = dozeMs(call, this.#line.size);
         this.#line.putBack(call);
         call.requeued();
       }
     }
     return sleepMs;
+  }
+
+  /** After a doze, that is as many as the quota has made room for meanwhile, and one more to find it full again. */
+  #take(width: number): Queued[] {
+    const nowMs = this.#timers.nowMs();
+    let roomMs = this.#dozing ? nowMs - this.#triedMs + CLOCK_SLACK_MS : 0;
+    this.#triedMs = nowMs;
+    const calls: Queued[] = [];
+    while ((calls.length < width || roomMs > 0) && calls.length < MAX_TRIED_AT_ONCE && !this.#yields()) {
+      const call = this.#line.take();
+      if (call === undefined) break;
+      if (calls.push(call) > 1) roomMs -= call.cost;
+      this.#lastTurn = Math.max(call.cost, TURN_MS) / call.weight;
+    }
+    return calls;
   }
 
   #yields(): boolean {
@@ -171,4 +187,8 @@ export class Lane {
     this.#blocked = false;
     this.#cancelTimer = this.#timers.after(LINGER_MS, this.#onIdle);
   }
+}
+
+function dozeMs({ cost, burstMs }: Queued, waiting: number): number {
+  return Math.max(MIN_DOZE_MS, Math.min(MAX_DOZE_MS, burstMs / 2, waiting * cost * DOZE_SHARE));
 }

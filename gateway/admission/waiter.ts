@@ -42,6 +42,7 @@ export class Waiter implements Waiting, Queued, Turn {
   readonly upstream: string;
   readonly weight: number;
   readonly cost: number;
+  readonly burstMs: number;
   readonly free = false;
   readonly sinceMs: number;
   waitedMs = 0;
@@ -69,10 +70,14 @@ export class Waiter implements Waiting, Queued, Turn {
     this.session = call.caller.session;
     this.upstream = call.upstream;
     this.weight = plan.policy.tenants.get(this.tenant)?.weight ?? 1;
-    const paced = plan.meters.map(
-      ({ pace, limit }) => (pace?.msPerAmount ?? 0) * (limit.unit === "tokens" ? call.estimate.tokens : 1),
-    );
-    this.cost = Math.max(0, ...paced) || TURN_MS;
+    let cost = 0;
+    this.burstMs = Infinity;
+    for (const { pace, limit } of plan.meters) {
+      if (pace === undefined) continue;
+      cost = Math.max(cost, pace.msPerAmount * (limit.unit === "tokens" ? call.estimate.tokens : 1));
+      this.burstMs = Math.min(this.burstMs, pace.burstMs);
+    }
+    this.cost = cost || TURN_MS;
     this.verdict = new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;

@@ -48,7 +48,10 @@ async function underQuota(t, count, store) {
         const seen = arrivals.length;
         clock.nowMs += STEP_MS;
         // Pacing leaves about one step in fifteen empty, and only a wait can tell such a step from a slow one.
-        for (let waits = 0; arrivals.length === seen && waits < 40; waits++) await sleep(5);
+        // Each wait takes in a trip to the store, so that it stretches when the store is kept off the processor.
+        for (let waits = 0; arrivals.length === seen && waits < 40; waits++) {
+          await Promise.all([sleep(5), ...fleet.map(({ runtime }) => runtime.store.read("any"))]);
+        }
         await until(() => fleet.every((one) => one.runtime.state().inFlight === waitingCalls(one)));
       }
       return arrivals.slice(start);
