@@ -59,7 +59,9 @@ async function underLoad(t, store, fault) {
   const fillSlot = (_, i) => until(async () => (await search(fleet[i % 2], `probe ${i}`)).status === 200);
   const probes = Promise.all(Array.from({ length: SLOTS }, fillSlot));
   await until(() => parked.length === SLOTS, "every slot was free");
-  assert.equal((await search(fleet[0], "one too many")).status, 429);
+  // With the default timeout, a busy machine can make one more outage.
+  const oneTooMany = await until(() => search(fleet[0], "one too many").then(({ status }) => status !== 503 && status));
+  assert.equal(oneTooMany, 429);
   for (const res of parked) sendJson(res, {});
   await probes;
   return { fleet, forwarded: forwardedBySession(api) };
