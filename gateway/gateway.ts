@@ -4,12 +4,14 @@ import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { findMisnamed } from "../policies/check/holes.ts";
 import { parseAddress } from "../policies/load/address.ts";
 import type { Flags } from "../policies/load/load.ts";
 import type { Policy } from "../policies/policy.ts";
 import { createAdminServer } from "./admin/server.ts";
 import type { AuditLog } from "./audit/log.ts";
 import { readPolicy } from "./config.ts";
+import { FileWatch } from "./file-watch.ts";
 import type { Log } from "./log.ts";
 import { Metrics } from "./metrics/metrics.ts";
 import { isLoopback } from "./proxy/browser.ts";
@@ -72,8 +74,11 @@ async function assemble(
     const policy = await readPolicy(files, { env, flags });
     loopback ??= isLoopback(parseAddress(policy.settings.listen).host);
     for (const { id, reason } of policy.skipped) log.info(`Skipping hook ${id}: ${reason}`);
+    for (const hole of findMisnamed(policy)) log.warn(hole);
     return buildSite(policy, connections, loopback);
   };
+  const watch = new FileWatch(files);
+  opened.push(() => watch.close());
   const site = await load();
   const { settings } = site.policy;
 
@@ -111,7 +116,11 @@ async function assemble(
     secrets = next.policy.secrets;
     store.resize(sizesOf(next.policy));
   });
-  opened.push(() => reloader.close());
+  watch.onEdit(() => void reloader.reload());
+  opened.push(() => {
+    watch.close();
+    return reloader.finished();
+  });
 
   const token = env.SPENDGATE_ADMIN_TOKEN || undefined;
   const admin = createAdminServer(runtime, metrics, { token, loopback: isLoopback(parseAddress(settings.admin).host) });

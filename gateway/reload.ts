@@ -1,15 +1,10 @@
-import { unwatchFile, watchFile } from "node:fs";
 import type { Settings } from "../policies/policy.ts";
 import type { Site } from "./proxy/site.ts";
 import type { Runtime, RuntimeState } from "./runtime.ts";
 
-/** Polling sees what events miss: editors that rename over a file, and Kubernetes' swapped links. */
-const POLL_MS = 500;
-/** A file that is being written may hold a valid policy with its caps still missing, so it must first lie still. */
-const QUIET_MS = 2 * POLL_MS + 100;
 const FIXED_AT_START = ["listen", "admin", "store", "audit"] as const satisfies readonly (keyof Settings)[];
 
-/** Swaps in a new policy when its files change. A bad edit keeps the last good one. */
+/** Swaps in a new policy. A bad edit keeps the last good one. */
 export class Reloader {
   counts: RuntimeState["reloads"] = { ok: 0, failed: 0, lastFailed: false };
   readonly #files: readonly string[];
@@ -17,14 +12,12 @@ export class Reloader {
   readonly #load: () => Promise<Site>;
   readonly #apply: (site: Site) => void;
   #last: Promise<unknown> = Promise.resolve();
-  #quiet: NodeJS.Timeout | undefined;
 
   constructor(files: readonly string[], runtime: Runtime, load: () => Promise<Site>, apply: (site: Site) => void) {
     this.#files = files;
     this.#runtime = runtime;
     this.#load = load;
     this.#apply = apply;
-    for (const file of files) watchFile(file, { interval: POLL_MS, persistent: false }, this.#onChange);
   }
 
   /** Reloads run one at a time, so an older read never replaces a newer. */
@@ -34,16 +27,10 @@ export class Reloader {
     return reloaded;
   }
 
-  async close(): Promise<void> {
-    clearTimeout(this.#quiet);
-    for (const file of this.#files) unwatchFile(file, this.#onChange);
+  /** Resolves when no reload is under way. */
+  async finished(): Promise<void> {
     await this.#last;
   }
-
-  readonly #onChange = (): void => {
-    clearTimeout(this.#quiet);
-    this.#quiet = setTimeout(() => void this.reload(), QUIET_MS).unref();
-  };
 
   async #reload(): Promise<boolean> {
     const { log, audit, policy } = this.#runtime;

@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { stringify } from "yaml";
+import { silentLog } from "../../gateway/log.ts";
 import { call, inTurn, manualClock, metricSum, statuses } from "../support/calls.ts";
-import { policyFile } from "../support/gateway.ts";
+import { gateway, policyFile } from "../support/gateway.ts";
 import { serve } from "../support/process.ts";
 import { until } from "../support/until.ts";
 import { upstream } from "../support/upstream.ts";
@@ -66,15 +67,41 @@ test("a waiting call is decided by the policy in force when its turn comes", asy
   assert.deepEqual(statuses([await first, await second]), [200, 429]);
 });
 
+test("a gate on a tool that no call can be is warned of at the start and at each reload", async (t) => {
+  const warnings = [];
+  const log = { ...silentLog, warn: (line) => warnings.push(line) };
+  const condition = { type: "tool_name", match: "db.query" };
+  const hooks = [{ id: "cap", on: "tool_start", condition, action: { type: "gate" } }];
+  const { running } = await setUp(t, { hooks, api: { tool: "web.other" } }, { log });
+  await running.reload();
+  assert.deepEqual(
+    warnings,
+    Array(2).fill("cap names db.query, but no call through its upstreams can have that name."),
+  );
+});
+
+test("an edit that is saved while the gateway starts is not missed", async (t) => {
+  const api = await upstream(t);
+  const skipped = {
+    id: "other",
+    on: "turn_start",
+    condition: { type: "always" },
+    action: { type: "log", message: "hi" },
+  };
+  const file = policyFile(t, policy(api.url, { ...cap(1), hooks: [skipped] }));
+  const save = () => writeFileSync(file, stringify(policy(api.url, cap(2))));
+  const log = { ...silentLog, info: (line) => String(line).startsWith("Skipping") && save() };
+  const running = await gateway(t, { files: [file], log });
+  await until(() => running.runtime.state().reloads.ok === 1);
+  assert.equal(await passed(running), 2);
+});
+
 test("a changed file reloads, and a bad edit or a change that needs a restart keeps the last good policy", async (t) => {
   const api = await upstream(t);
   const file = policyFile(t, policy(api.url, cap(1)));
   const running = await serve(t, [file, "--store", "memory"]);
-  const save = () => writeFileSync(file, stringify(policy(api.url, cap(2))));
-  // The watcher takes its first look on another thread, which a busy machine may run after the first save.
-  const saving = setInterval(save, 5000);
-  save();
-  await until(() => running.output.stderr.includes("Reloaded the policy")).finally(() => clearInterval(saving));
+  writeFileSync(file, stringify(policy(api.url, cap(2))));
+  await until(() => running.output.stderr.includes("Reloaded the policy"));
   assert.equal(await passed(running), 2);
 
   writeFileSync(file, stringify(policy(api.url, cap(9))).replace("calls:", "cals:"));
