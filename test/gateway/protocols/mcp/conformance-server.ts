@@ -23,9 +23,9 @@ function notifyThrice(method, params) {
   return async (extra) => {
     for (const step of [0, 50, 100]) {
       await extra.sendNotification({ method, params: params(step, extra) });
-      // The suite's client drops progress that arrives in one read with the result.
-      await sleep(50);
     }
+    // The suite's client drops progress that arrives in one read with the result. Its answer shows that it has read.
+    await extra.sendRequest({ method: "ping" }, types.EmptyResultSchema);
     return [text("done")];
   };
 }
