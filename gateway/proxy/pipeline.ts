@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import { type Forward, type Refuse, UPSTREAM_PAUSE, type Wait } from "../../policies/engine/decide.ts";
+import { type Forward, type Refuse, UPSTREAM_PAUSE } from "../../policies/engine/decide.ts";
+import type { Obstacle } from "../../policies/engine/limits.ts";
 import type { Ending } from "../../policies/engine/ticket.ts";
 import { Admitter, type FinalVerdict, type Uncounted, type Verdict } from "../admission/admitter.ts";
 import { outcomeOf } from "../admission/outcomes.ts";
@@ -113,7 +114,12 @@ export class Pipeline {
           return this.#record(outcomeOf("cached", verdict as FinalVerdict, exchange, 0, undefined));
       }
       verdict ??= await this.admitter.attempt(call, call.plan, this.queues.arrival);
-      if (verdict.decision.type === "wait") ({ verdict, waitedMs } = await this.#wait(call, verdict.decision));
+      if (verdict.decision.type === "wait") {
+        const { obstacle } = verdict.decision;
+        // The whole draft would otherwise stay in memory for as long as the call waits.
+        verdict = undefined;
+        ({ verdict, waitedMs } = await this.#wait(call, obstacle));
+      }
       if (verdict === undefined) return;
       if (verdict.decision.type === "refuse") return await this.#refuse(call, verdict as Verdict<Refuse>, waitedMs);
 
@@ -170,7 +176,7 @@ export class Pipeline {
   }
 
   /** Gives no verdict if the caller leaves first. */
-  async #wait(call: ProxyCall, { obstacle }: Wait): Promise<{ verdict: Verdict | undefined; waitedMs: number }> {
+  async #wait(call: ProxyCall, obstacle: Obstacle): Promise<{ verdict: Verdict | undefined; waitedMs: number }> {
     // An upstream that has asked for a pause is spared every call that the cache can answer.
     if (obstacle.refusal.rule === UPSTREAM_PAUSE && (await find(this.#store, call, call.plan.cacheKeys))) {
       return { verdict: this.admitter.turnAway(call, call.plan, obstacle.refusal), waitedMs: 0 };
