@@ -3,6 +3,7 @@ WORKDIR /app
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
+COPY scripts scripts
 COPY policies policies
 COPY gateway gateway
 RUN npm run build
@@ -15,8 +16,8 @@ COPY --from=build /app/dist dist
 COPY page page
 COPY policies/examples policies/examples
 COPY gateway/demo/upstream.yaml gateway/demo/
-RUN chmod +x dist/gateway/cli/main.js \
-  && ln -s /app/dist/gateway/cli/main.js /usr/local/bin/spendgate \
+RUN chmod +x dist/spendgate.js \
+  && ln -s /app/dist/spendgate.js /usr/local/bin/spendgate \
   && install -d -o node -g node -m 700 /data
 
 # There is no default store: replicas that each counted alone would multiply every cap.

@@ -13,7 +13,7 @@ import { silentLog } from "../gateway/log.ts";
 import type { Outcome } from "../gateway/outcome.ts";
 import { NO_CHARGE } from "../policies/usage.ts";
 
-const BUILT_CLI = fileURLToPath(new URL("../dist/gateway/cli/main.js", import.meta.url));
+const BUILT_CLI = fileURLToPath(new URL("../dist/spendgate.js", import.meta.url));
 const PRINT_PEAK = "data:text/javascript,process.on('exit',()=>console.error(process.resourceUsage().maxRSS))";
 const START_MS = Date.UTC(2026, 0, 1);
 const LIVE_SESSIONS = 1000;

@@ -6,7 +6,7 @@ import { packageVersion } from "../rig/versions.ts";
 import type { Contender, Instance, Setup } from "./contender.ts";
 import type { Policy } from "./policies.ts";
 
-export const CLI = repo("dist/gateway/cli/main.js");
+export const CLI = repo("dist/spendgate.js");
 
 export interface Gateway extends Instance {
   readonly pid: number;

@@ -2,7 +2,7 @@ import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { CONTENDER_CORE, freePort, LOAD_CORE, loopback, type Process, type Rig, repo, until } from "../rig/rig.ts";
 
-const CLI = [process.execPath, repo("dist/gateway/cli/main.js")] as const;
+const CLI = [process.execPath, repo("dist/spendgate.js")] as const;
 
 export interface ReportRow {
   readonly tool: string;

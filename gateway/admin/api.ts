@@ -2,7 +2,7 @@
 
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
-import { z } from "zod";
+import * as z from "zod";
 import { units } from "../../policies/usage.ts";
 import { MAX_ID_LENGTH } from "../bounds.ts";
 import type { Metrics } from "../metrics/metrics.ts";

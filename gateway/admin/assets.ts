@@ -1,8 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-
-/** `page/` is served as written, from the package's root, which is one level further up from `dist/`. */
-const pageDir = new URL(import.meta.url.endsWith(".ts") ? "../../page/" : "../../../page/", import.meta.url);
+import { packageFile } from "../package-files.ts";
 
 const types = {
   html: "text/html; charset=utf-8",
@@ -27,8 +25,8 @@ const uplotFiles = ["uPlot.esm.js", "uPlot.min.css"];
 
 /** Undefined for a name that is not one of the page's files. */
 export async function readAsset(name: string): Promise<{ type: string; body: Buffer } | undefined> {
-  let file: string | URL;
-  if (ownFiles.includes(name)) file = new URL(name, pageDir);
+  let file: string;
+  if (ownFiles.includes(name)) file = packageFile(`page/${name}`);
   else if (uplotFiles.includes(name)) file = createRequire(import.meta.url).resolve(`uplot/dist/${name}`);
   else return undefined;
   return { type: types[name.slice(name.lastIndexOf(".") + 1) as keyof typeof types], body: await readFile(file) };

@@ -2,11 +2,11 @@
 
 import { partsOf } from "../load/conditions.ts";
 import { isGate } from "../load/hooks.ts";
+import { allOf } from "../load/spelling.ts";
 import { countsTokens, declares, takesNames } from "../load/tools.ts";
 import type { Condition, Hook, Limit, Policy, Upstream } from "../policy.ts";
 import type { SessionCounter } from "../scope.ts";
 import { toolKey } from "../tools.ts";
-import { and } from "./sentences.ts";
 
 /** A gate or a limit that refuses calls. */
 interface Cap {
@@ -117,7 +117,7 @@ function sessionHoles(policy: Policy, caps: readonly Cap[]): string[] {
       !(cap.tools ?? [undefined]).every((tool) => backstops.some((limit) => covers(limit, cap, tool))),
   );
   if (open.length === 0) return [];
-  const subject = `${and.format(open.map(({ id }) => id))} ${open.length === 1 ? "starts" : "start"}`;
+  const subject = `${allOf(open.map(({ id }) => id))} ${open.length === 1 ? "starts" : "start"}`;
   return [
     `${subject} afresh with each new session or run id, and no tenant cap stands behind. Add a limit with per: tenant.`,
   ];
@@ -150,7 +150,7 @@ function callerHoles({ tenants, serviceKeys, limits, upstreams, capsByToolName, 
       settings.trustNetwork &&
       "Anyone who can reach the gateway spends its credentials (trust_network).",
     open.length > 0 &&
-      `On ${and.format(open)}, a call that no route names takes its name from x-tool-name, so a caller can pick one that has no cap. Set the upstream's tool, or give --tool.`,
+      `On ${allOf(open)}, a call that no route names takes its name from x-tool-name, so a caller can pick one that has no cap. Set the upstream's tool, or give --tool.`,
   ].filter((hole) => hole !== false);
 }
 
@@ -203,7 +203,7 @@ function unpriced(policy: Policy, cap: Cap): string[] {
   );
   if (names.length === 0) return [];
   return [
-    `${cap.id} counts dollars, so it refuses what has no price: ${and.format(new Set(names))}. Set cost_usd; 0 is a price.`,
+    `${cap.id} counts dollars, so it refuses what has no price: ${allOf(new Set(names))}. Set cost_usd; 0 is a price.`,
   ];
 }
 

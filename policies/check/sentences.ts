@@ -1,11 +1,9 @@
 /** Each part of a policy as one plain sentence. */
 
+import { allOf, anyOf } from "../load/spelling.ts";
 import type { Action, Condition, Gate, Hook, Limit, Policy, Tool, Upstream } from "../policy.ts";
 import type { ToolPattern } from "../tools.ts";
 import { formatUsd } from "../usage.ts";
-
-export const and = new Intl.ListFormat("en-GB", { type: "conjunction" });
-const or = new Intl.ListFormat("en-GB", { type: "disjunction" });
 
 const SPANS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
 
@@ -42,7 +40,7 @@ export function describeTool({ name, route, nanodollars, cache, freshForMs }: To
     cache && "falls back on its cached replies",
     freshForMs > 0 && `is free when repeated within ${span(freshForMs)}`,
   ].filter((part) => typeof part === "string");
-  return `${name} ${and.format(parts) || "is known"}.`;
+  return `${name} ${allOf(parts) || "is known"}.`;
 }
 
 const OWNERS = { session: "Each session", run: "Each run", tenant: "Each tenant", global: "All callers together" };
@@ -55,8 +53,8 @@ function amount(unit: Limit["unit"], max: number): string {
 export function describeLimit(policy: Policy, limit: Limit): string {
   const { unit, max, window, per, overrides, warnAt, maxWaitMs } = limit;
   const verb = { calls: "make", tokens: "use", usd: "spend", concurrent: "have" }[unit];
-  const exceptions = limit.except ? ` but ${and.format(tools(policy, limit.except))}` : "";
-  const targets = limit.eachTool ? `each tool${exceptions}` : limit.tools && and.format(tools(policy, limit.tools));
+  const exceptions = limit.except ? ` but ${allOf(tools(policy, limit.except))}` : "";
+  const targets = limit.eachTool ? `each tool${exceptions}` : limit.tools && allOf(tools(policy, limit.tools));
   const period =
     window?.type === "calendar"
       ? `per calendar ${window.period} (${window.timezone})`
@@ -69,7 +67,7 @@ export function describeLimit(policy: Policy, limit: Limit): string {
   ];
   const clauses = [
     rule.filter(Boolean).join(" "),
-    overrides.size > 0 && and.format([...overrides].map(([tenant, own]) => `${tenant} gets ${amount(unit, own)}`)),
+    overrides.size > 0 && allOf([...overrides].map(([tenant, own]) => `${tenant} gets ${amount(unit, own)}`)),
     warnAt !== undefined && `the agent is warned at ${Number((warnAt * 100).toFixed(4))}%`,
     maxWaitMs > 0 && `a call waits up to ${span(maxWaitMs)} for ${limit.quota ? "its tenant's turn" : "room"}`,
   ];
@@ -83,7 +81,7 @@ export function describeHook(policy: Policy, hook: Hook): string {
   const parts = [
     EVENTS[event] + (agentId === undefined ? "" : ` by agent ${agentId}`),
     condition.type !== "always" && `if ${describeCondition(policy, condition)}`,
-    and.format(actions.map(describeAction)),
+    allOf(actions.map(describeAction)),
     cooldownMs > 0 && `at most once in ${span(cooldownMs)} for a tenant`,
     maxFires > 0 && `at most ${counted(maxFires, "time")} for a tenant`,
   ];
@@ -108,11 +106,11 @@ function describeCondition(policy: Policy, condition: Condition): string {
     case "not":
       return `not (${describeCondition(policy, condition.condition)})`;
     case "tool_name":
-      return `the tool is ${or.format(tools(policy, condition.pattern))}`;
+      return `the tool is ${anyOf(tools(policy, condition.pattern))}`;
     case "tool_failed":
       return "it failed";
     case "error_type":
-      return `it failed with ${or.format(condition.matching)}`;
+      return `it failed with ${anyOf(condition.matching)}`;
     case "tool_calls":
       return `it is the session's call number ${condition.threshold} or later`;
     case "expression":

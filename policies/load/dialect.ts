@@ -1,6 +1,6 @@
 /** Digitorn's hook language: its names, and the shape of the parts that a gateway runs. */
 
-import { z } from "zod";
+import * as z from "zod";
 import type { HookEvent } from "../policy.ts";
 import * as v from "./values.ts";
 

@@ -1,6 +1,6 @@
 /** Words a schema's complaints for the person who wrote the file. */
 
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Mistake } from "./errors.ts";
 import { advice, suggestion } from "./spelling.ts";
 import { find, isBlank, keyPosition, type Node, type Path, positionOf, writtenText } from "./tree.ts";

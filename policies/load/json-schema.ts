@@ -1,6 +1,6 @@
 /** The JSON Schema for editors, put together from the schemas that the loader reads each part with. */
 
-import { z } from "zod";
+import * as z from "zod";
 import { headerValue, queryValue } from "./credentials.ts";
 import * as dialect from "./dialect.ts";
 import { limitSchema, quotaSchema } from "./limits.ts";

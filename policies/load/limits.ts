@@ -1,6 +1,6 @@
 /** `limits` and `quota`. */
 
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Limit, Position } from "../policy.ts";
 import { toolKey, toolPattern } from "../tools.ts";
 import { isGlob, type Names } from "./names.ts";

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Position } from "../policy.ts";
 import { MAX_LISTED, type Mistake, PolicyError } from "./errors.ts";
 import { describeIssues, describeNode } from "./issues.ts";

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Settings } from "../policy.ts";
 import { wholeOf } from "./errors.ts";
 import type { Reader } from "./reader.ts";

@@ -1,10 +1,13 @@
 import { nearest } from "../expressions/nearest.ts";
 import { toolKey } from "../tools.ts";
 
-const alternatives = new Intl.ListFormat("en-GB", { type: "disjunction" });
-
+/** The first list that is worded loads a locale, which would hold up a start, so no formatter is made ahead. */
 export function anyOf(names: readonly string[]): string {
-  return alternatives.format(names);
+  return new Intl.ListFormat("en-GB", { type: "disjunction" }).format(names);
+}
+
+export function allOf(names: Iterable<string>): string {
+  return new Intl.ListFormat("en-GB", { type: "conjunction" }).format(names);
 }
 
 export function suggestion(name: string, valid: readonly string[]): string | undefined {

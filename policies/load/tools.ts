@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { ProtocolName, Tool, Upstream } from "../policy.ts";
 import { toolKey } from "../tools.ts";
 import type { Names } from "./names.ts";

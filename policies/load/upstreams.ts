@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { ModelPrice, Position, Upstream } from "../policy.ts";
 import { toolKey } from "../tools.ts";
 import { readCredentials } from "./credentials.ts";

@@ -3,7 +3,7 @@
  * each carries the JSON Schema that editors get for it.
  */
 
-import { z } from "zod";
+import * as z from "zod";
 import { toNanodollars } from "../usage.ts";
 import { matchAddress } from "./address.ts";
 import { anyOf } from "./spelling.ts";
@@ -18,8 +18,9 @@ export interface Wording {
 type JsonSchema = Record<string, unknown>;
 export type Value<T> = z.ZodType<T, unknown>;
 
+/** A function for `expected` is called only for a mistake. */
 export function value<T>(
-  expected: string,
+  expected: string | (() => string),
   jsonSchema: JsonSchema,
   parse: (text: string) => T | undefined,
   wording: Wording = {},
@@ -29,7 +30,8 @@ export function value<T>(
     .transform((input, context) => {
       const parsed = typeof input === "string" ? parse(input.trim()) : undefined;
       if (parsed !== undefined) return parsed;
-      context.issues.push({ code: "custom", input, message: expected, params: wording });
+      const message = typeof expected === "string" ? expected : expected();
+      context.issues.push({ code: "custom", input, message, params: wording });
       return z.NEVER;
     })
     .meta(jsonSchema);
@@ -54,7 +56,12 @@ export function matching(expected: string, pattern: RegExp, wording?: Wording): 
 
 export function choice<const T extends string>(options: readonly T[]): Value<T> {
   const jsonSchema = { anyOf: [{ enum: options }, { type: "string", pattern: "\\{\\{" }] };
-  return value(anyOf(options), jsonSchema, (text) => options.find((option) => option === text), { options });
+  return value(
+    () => anyOf(options),
+    jsonSchema,
+    (text) => options.find((option) => option === text),
+    { options },
+  );
 }
 
 export const text = matching("some text", /^[^\p{Cc}]+$/u);

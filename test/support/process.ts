@@ -2,10 +2,11 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { spawnChild } from "./children.ts";
 
-const main = fileURLToPath(new URL("../../gateway/cli/main.ts", import.meta.url));
+/** The build, which `npm test` makes first: it is what users run. */
+const main = fileURLToPath(new URL("../../dist/spendgate.js", import.meta.url));
 
 function start(args, { env = {}, cwd, node = [] } = {}) {
-  const argv = [...node, "--import", import.meta.resolve("tsx"), main, ...args];
+  const argv = [...node, main, ...args];
   const child = spawnChild(process.execPath, argv, { cwd, env: { PATH: process.env.PATH, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {

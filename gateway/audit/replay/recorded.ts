@@ -1,6 +1,6 @@
 /** The members of audit lines that replay reads. ../line.ts writes them. */
 
-import { z } from "zod";
+import * as z from "zod";
 import { errorTypes } from "../../../policies/scope.ts";
 import { outcomeKinds } from "../../outcome.ts";
 import { BadLine, headerAt, NOT_A_LOG } from "../read.ts";
