@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { direct } from "../contenders/peers.ts";
 import { type Gateway, scrape } from "../contenders/spendgate.ts";
+import { until } from "../rig/rig.ts";
 import type { Figures, Line, Measure } from "../row.ts";
 import { type Entrant, enter, type Field, interleave } from "./entrant.ts";
 import { flood, WARM_UP_SECONDS } from "./rate.ts";
@@ -68,29 +69,32 @@ export function addedToDirect(timings: readonly Timings[]): Line[] {
   });
 }
 
-/** An open loop: each call leaves when it is due, whether or not earlier ones were answered, so a stall delays many. */
+/**
+ * An open loop: each call leaves when it is due, whether or not earlier ones were answered, so a stall delays many.
+ * Nothing of a call is kept but its delay, or this process's own garbage collection would be timed too.
+ */
 function paced(entrant: Entrant, callsPerSecond: number, calls: number): Promise<{ delaysMs: number[] }> {
   const [client] = entrant.clients;
-  const timed = async (): Promise<{ status: number; body: string; delayMs: number }> => {
+  const delaysMs: number[] = [];
+  const failures: unknown[] = [];
+  const timed = async (): Promise<void> => {
     const send = client.prepare(client.nextIds());
     const sentMs = performance.now();
     const reply = await send();
     const body = await reply.body.text();
-    return { status: reply.statusCode, body, delayMs: performance.now() - sentMs };
+    const delayMs = performance.now() - sentMs;
+    entrant.checkReply({ status: reply.statusCode, body });
+    delaysMs.push(delayMs);
   };
   return entrant.audited(0, async () => {
-    const sent: ReturnType<typeof timed>[] = [];
-    for (const startMs = performance.now(); sent.length < calls; ) {
-      const waitMs = startMs + (sent.length * 1000) / callsPerSecond - performance.now();
+    for (let sent = 0, startMs = performance.now(); sent < calls; sent++) {
+      const waitMs = startMs + (sent * 1000) / callsPerSecond - performance.now();
       if (waitMs > 0) await sleep(waitMs);
-      const call = timed();
-      // A failure is reported below, once every call has left.
-      call.catch(() => {});
-      sent.push(call);
+      timed().catch((error: unknown) => failures.push(error));
     }
-    const replies = await Promise.all(sent);
-    for (const reply of replies) entrant.checkReply(reply);
-    return { calls, delaysMs: replies.map(({ delayMs }) => delayMs) };
+    await until("every reply", async () => delaysMs.length + failures.length === calls);
+    assert.ifError(failures[0]);
+    return { calls, delaysMs };
   });
 }
 
