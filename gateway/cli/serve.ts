@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import type { Flags } from "../../policies/load/load.ts";
 import type { Gateway } from "../gateway.ts";
 import type { Log } from "../log.ts";
-import { keepHeapHeadroom, keepTicksFast } from "./tuning.ts";
+import { keepTicksFast, tuneCollector } from "./tuning.ts";
 
 export const DEFAULT_POLICY = "app.yaml";
 
@@ -39,7 +39,7 @@ export async function serve(named: readonly string[], flags: Flags): Promise<Gat
   const gateway = await startGateway({ files, flags, env: process.env, log });
   const { hooks, limits, settings } = gateway.runtime.policy();
   handleSignals(gateway, log);
-  keepHeapHeadroom();
+  tuneCollector();
   if (hooks.length + limits.length === 0)
     log.warn("The policy has no hooks or limits: calls are measured, and nothing is capped");
   if (settings.shadow) log.warn("Shadow mode: nothing is refused");

@@ -1,4 +1,4 @@
-/** Two habits of V8's garbage collector that suit a proxy badly. Only `serve` owns its process, and so corrects them. */
+/** Habits of V8's garbage collector that suit a proxy badly. Only `serve` owns its process, and so corrects them. */
 
 import { executionAsyncResource } from "node:async_hooks";
 import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
@@ -17,12 +17,18 @@ export function keepTicksFast(): void {
   process.nextTick(() => keptTicks.push(executionAsyncResource()));
 }
 
+/** Call it once the code is loaded: after a flag changes, Node compiles its own modules afresh. */
+export function tuneCollector(): void {
+  // After a spell in which calls wait, V8 would make every later call's objects in the old generation.
+  setFlagsFromString("--no-allocation-site-pretenuring");
+  keepHeadroom();
+}
+
 /**
  * V8 lets the heap grow by a share of its size between full collections, and counts socket buffers as growth. A small
  * heap would be collected whole for every few megabytes that pass through, so its share is raised. 0 is V8's own rule.
- * Call it once the code is loaded: after a flag changes, Node compiles its own modules afresh.
  */
-export function keepHeapHeadroom(): void {
+function keepHeadroom(): void {
   let current = 0;
   setInterval(() => {
     const old = getHeapSpaceStatistics().find(({ space_name }) => space_name === "old_space");
