@@ -3,7 +3,7 @@
  * any two strings apart), its headers as latin1 lines, and its body. `at` is always the entry's offset in bytes.
  */
 
-import type { CachedReply } from "./reply-cache.ts";
+import { bytesIn, type CachedReply, copyBody, type NewReply } from "./reply-cache.ts";
 import type { Segment } from "./ring.ts";
 
 /** Indexes of 64-bit numbers. The first two are addresses of older entries. */
@@ -43,8 +43,8 @@ export function setInt(segment: Segment, at: number, index: number, value: numbe
   segment.i32[(at >> 2) + index] = value;
 }
 
-export function sizeOf(shelf: string, key: string, label: string, { headers, body }: CachedReply): number {
-  let size = TEXT_OFFSET + 2 * (shelf.length + key.length + label.length) + headers.length + body.length;
+export function sizeOf(shelf: string, key: string, label: string, { headers, body }: NewReply): number {
+  let size = TEXT_OFFSET + 2 * (shelf.length + key.length + label.length) + headers.length + bytesIn(body);
   for (const text of headers) size += text.length;
   return Math.ceil(size / 8) * 8;
 }
@@ -55,7 +55,7 @@ export function writeEntry(
   shelf: string,
   key: string,
   label: string,
-  reply: CachedReply,
+  reply: NewReply,
 ): void {
   const { bytes, u16 } = segment;
   const headersAt = 2 * writeText(u16, writeText(u16, writeText(u16, (at + TEXT_OFFSET) >> 1, shelf), key), label);
@@ -64,13 +64,12 @@ export function writeEntry(
     for (let i = 0; i < text.length; i++) bytes[end++] = text.charCodeAt(i);
     bytes[end++] = NEWLINE;
   }
-  bytes.set(reply.body, end);
   setFloat(segment, at, STORED_AT_MS, reply.storedAtMs);
   setInt(segment, at, SHELF_LENGTH, shelf.length);
   setInt(segment, at, KEY_LENGTH, key.length);
   setInt(segment, at, LABEL_LENGTH, label.length);
   setInt(segment, at, HEADERS_LENGTH, end - headersAt);
-  setInt(segment, at, BODY_LENGTH, reply.body.length);
+  setInt(segment, at, BODY_LENGTH, copyBody(reply.body, bytes, end) - end);
   setInt(segment, at, STATUS, reply.status);
 }
 

@@ -5,7 +5,7 @@ import type { Refuse } from "../../policies/engine/decide.ts";
 import type { Plan } from "../../policies/engine/plan.ts";
 import type { Scope, Template } from "../../policies/scope.ts";
 import { digest } from "../proxy/credentials.ts";
-import type { CachedReply, ReplyCache } from "./reply-cache.ts";
+import type { CachedReply, NewReply, ReplyCache } from "./reply-cache.ts";
 
 const MAX_PLAIN_KEY_LENGTH = 256;
 const MAX_LABEL_LENGTH = 500;
@@ -29,7 +29,7 @@ export function putReply(
   shelf: string,
   call: KeyedCall,
   plan: Plan,
-  reply: CachedReply,
+  reply: NewReply,
 ): void {
   const ttlMs = Math.max(plan.policy.settings.cache.ttlMs, plan.tool?.freshForMs ?? 0);
   for (const template of plan.cacheKeys) {

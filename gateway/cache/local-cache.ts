@@ -1,6 +1,6 @@
 import { hashText, newSeed } from "../stores/hash.ts";
 import * as entry from "./entry.ts";
-import type { CachedReply, ReplyCache } from "./reply-cache.ts";
+import type { CachedReply, NewReply, ReplyCache } from "./reply-cache.ts";
 import { offsetOf, Ring } from "./ring.ts";
 
 const BYTES_PER_CHAIN = 512;
@@ -34,7 +34,7 @@ export class LocalCache implements ReplyCache {
     return this.ring.segments.reduce((sum, { used }) => sum + used, 0);
   }
 
-  put(shelf: string, key: string, label: string, reply: CachedReply, ttlMs: number): void {
+  put(shelf: string, key: string, label: string, reply: NewReply, ttlMs: number): void {
     const shelfHash = hashText(shelf, this.seed);
     const keyHash = hashText(key, shelfHash);
     const replaced = this.find(shelf, key, keyHash);

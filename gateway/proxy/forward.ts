@@ -8,6 +8,7 @@ import { type Charge, NO_CHARGE } from "../../policies/usage.ts";
 import type { Uncounted, Verdict } from "../admission/admitter.ts";
 import { collect, post } from "../admission/mailbox.ts";
 import { MAX_CACHED_REPLY_BYTES } from "../bounds.ts";
+import { bytesIn } from "../cache/reply-cache.ts";
 import type { Failure } from "../failures.ts";
 import type { Store } from "../stores/store.ts";
 import { sendFailure } from "./answers.ts";
@@ -188,8 +189,8 @@ export class Trip {
 
   #keep(status: number): void {
     const copy = this.#sound && this.#call.dialogue.cacheable && status !== 206 ? this.#relay?.copy() : undefined;
-    if (copy === undefined || copy.body.length > MAX_CACHED_REPLY_BYTES) this.uncacheable = true;
-    else keep(this.#store, this.#call, status, copy.headers, copy.body);
+    if (copy === undefined || bytesIn(copy.body) > MAX_CACHED_REPLY_BYTES) this.uncacheable = true;
+    else keep(this.#store, this.#call, status, copy);
   }
 
   /** A price for each call stands whatever comes back. Tokens cost nothing when the provider answers with an error. */

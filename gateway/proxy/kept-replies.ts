@@ -1,7 +1,7 @@
 /** The pipeline's use of the reply cache. */
 
 import { findReply, type KeyTemplates, putReply } from "../cache/keys.ts";
-import type { CachedReply } from "../cache/reply-cache.ts";
+import type { CachedReply, NewReply } from "../cache/reply-cache.ts";
 import type { Store } from "../stores/store.ts";
 import { codingOf, decodeWhole } from "./codings.ts";
 import { digest } from "./credentials.ts";
@@ -17,7 +17,12 @@ export interface Hit extends WholeReply {
   readonly ageMs: number;
 }
 
-export function keep(store: Store, call: ProxyCall, status: number, headers: readonly string[], body: Buffer): void {
+export function keep(
+  store: Store,
+  call: ProxyCall,
+  status: number,
+  { headers, body }: Pick<NewReply, "headers" | "body">,
+): void {
   const reply = { status, headers: filterHeaders(headers, isCached), body, storedAtMs: store.nowMs() };
   const variant = variantOf(reply.headers, call);
   if (variant !== undefined) reply.headers.push(VARIANT, variant);

@@ -84,19 +84,18 @@ export class Relay {
   }
 
   /** The complete reply as it may be cached. Undefined if no copy was kept. */
-  copy(): { readonly headers: readonly string[]; readonly body: Buffer } | undefined {
+  copy(): { readonly headers: readonly string[]; readonly body: Buffer[] } | undefined {
     const head = this.#head;
     if (head === undefined || !this.complete) return undefined;
     const result = this.#reader?.result;
-    if (result !== undefined) return { headers: asJson(head.headers), body: result };
-    if (this.#copy === undefined) return undefined;
-    if (this.#copy.length !== 1) this.#copy = [Buffer.concat(this.#copy)];
-    return { headers: head.headers, body: this.#copy[0] as Buffer };
+    if (result !== undefined) return { headers: asJson(head.headers), body: [result] };
+    return this.#copy && { headers: head.headers, body: this.#copy };
   }
 
   /** The body of `copy`, decompressed. */
   async plain(): Promise<Buffer | undefined> {
-    const body = this.copy()?.body;
+    const pieces = this.copy()?.body;
+    const body = pieces?.length === 1 ? pieces[0] : pieces && Buffer.concat(pieces);
     const plain = body && (await decodeWhole(body, this.#reader?.filters ? undefined : this.#head?.coding));
     return typeof plain === "string" ? undefined : plain;
   }

@@ -390,6 +390,9 @@ function replies(check) {
     store.replies.put("shelf", "key", "", given, HOUR_MS);
     given.body.fill(0);
     assert.deepEqual({ ...(await store.replies.get("shelf", "key")) }, { ...reply(bytes, headers), status: 203 });
+    const pieces = ["in ", "", "pieces"].map((piece) => Buffer.from(piece));
+    store.replies.put("shelf", "key", "", { ...reply(""), body: pieces }, HOUR_MS);
+    assert.equal(await text(store, "shelf", "key"), "in pieces");
     store.replies.put("shelf", "key", "", reply("", []), HOUR_MS);
     assert.deepEqual({ ...(await store.replies.get("shelf", "key")) }, reply("", []));
   });

@@ -1,7 +1,7 @@
 /** Cached replies as bytes. An entry is `stored at, status, headers, body`; lua/cache.ts defines a note. */
 
 import { hash } from "node:crypto";
-import type { CachedReply } from "../../cache/reply-cache.ts";
+import { bytesIn, type CachedReply, copyBody, type NewReply } from "../../cache/reply-cache.ts";
 import { DIGEST_BYTES, SEGMENT_ID_BYTES } from "./lua/cache.ts";
 
 const ENTRY_FIXED_BYTES = 8 + 2 + 4;
@@ -61,11 +61,11 @@ export class SegmentWriter {
   private end = 0;
 
   /** The most that a segment with only this put would cost. */
-  static costOf(label: string, reply: CachedReply): number {
+  static costOf(label: string, reply: NewReply): number {
     return SEGMENT_OVERHEAD_BYTES + putCost(label, entryBytes(reply));
   }
 
-  add(shelf: string, key: string, label: string, reply: CachedReply, expiresMs: number): void {
+  add(shelf: string, key: string, label: string, reply: NewReply, expiresMs: number): void {
     const offset = this.end - this.start;
     const length = this.writeEntry(reply);
     this.puts.push({ shelf, key, label, expiresMs, offset, length });
@@ -86,15 +86,14 @@ export class SegmentWriter {
     return { entries, puts, bytes, expiresMs };
   }
 
-  private writeEntry(reply: CachedReply): number {
+  private writeEntry(reply: NewReply): number {
     this.reserve(entryBytes(reply));
     const { slab, end: from } = this;
     const headerBytes = slab.write(reply.headers.join("\n"), from + ENTRY_FIXED_BYTES, "latin1");
     let at = slab.writeDoubleBE(reply.storedAtMs, from);
     at = slab.writeUInt16BE(reply.status, at);
     at = slab.writeUInt32BE(headerBytes, at) + headerBytes;
-    slab.set(reply.body, at);
-    this.end = at + reply.body.length;
+    this.end = copyBody(reply.body, slab, at);
     return this.end - from;
   }
 
@@ -138,8 +137,8 @@ export function* decodePuts(puts: Buffer): Generator<[string, Note]> {
   }
 }
 
-function entryBytes({ headers, body }: CachedReply): number {
-  let bytes = ENTRY_FIXED_BYTES + body.length;
+function entryBytes({ headers, body }: NewReply): number {
+  let bytes = ENTRY_FIXED_BYTES + bytesIn(body);
   for (const text of headers) bytes += text.length + 1;
   return bytes;
 }

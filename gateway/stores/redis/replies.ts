@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { decode } from "@msgpack/msgpack";
-import type { CachedReply, ReplyCache } from "../../cache/reply-cache.ts";
+import type { CachedReply, NewReply, ReplyCache } from "../../cache/reply-cache.ts";
 import type { StoreClock } from "./clock.ts";
 import { type Connection, within } from "./connection.ts";
 import { decodeEntry, digest, nameOf, type Segment, SegmentWriter } from "./entries.ts";
@@ -66,7 +66,7 @@ export class RedisReplies implements ReplyCache {
     return Math.min(this.wantedBytes, this.allowedBytes);
   }
 
-  put(shelf: string, key: string, label: string, reply: CachedReply, ttlMs: number): void {
+  put(shelf: string, key: string, label: string, reply: NewReply, ttlMs: number): void {
     const { budgetBytes, puts } = this;
     const bytes = SegmentWriter.costOf(label, reply);
     if (puts.bytes + bytes > Math.min(MAX_SEGMENT_BYTES, budgetBytes / GENERATIONS)) this.sendPuts();
