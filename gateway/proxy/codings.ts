@@ -44,6 +44,7 @@ export class Decoder {
   readonly #stream: Transform;
   /** Resolves at the end of the data: true, or false if it was damaged or `onData` asked to stop. */
   readonly #done: Promise<boolean>;
+  #begun = false;
 
   constructor(coding: string, onData: (chunk: Buffer) => boolean) {
     const stream = (decoders.get(coding) as () => Transform)();
@@ -59,6 +60,7 @@ export class Decoder {
   /** Resolves once the chunk's output has been handed on: false if no more will be. */
   push(chunk: Buffer): Promise<boolean> {
     const stream = this.#stream;
+    this.#begun = true;
     return new Promise((resolve) => {
       const stop = (): void => resolve(false);
       stream.once("close", stop).write(chunk, (error) => {
@@ -68,9 +70,10 @@ export class Decoder {
     });
   }
 
-  end(): Promise<boolean> {
+  /** Servers name a coding on replies with no body too, and those are whole. */
+  async end(): Promise<boolean> {
     this.#stream.end();
-    return this.#done;
+    return (await this.#done) || !this.#begun;
   }
 
   destroy(): void {

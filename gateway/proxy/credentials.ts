@@ -35,12 +35,25 @@ export function echoesOf(query: ReadonlyMap<string, string>): [string, string][]
   return [...query].flatMap(([name, value]) => {
     const signs = Number(isCredentialName(name)) + Number(value.length >= KEY_LIKE_LENGTH);
     const prefixes = [[], [`${name}=`, `${name}%3D`], [""]][signs] as string[];
-    const sent = new URLSearchParams({ "": value }).toString().slice(1);
-    const spellings = new Set([value, sent, encodeURIComponent(value), encodeURIComponent(sent)]);
     return prefixes.flatMap((prefix) =>
-      [...spellings].map((text): [string, string] => [prefix + text, `${prefix}redacted`]),
+      spellingsOf(value).map((text): [string, string] => [prefix + text, `${prefix}redacted`]),
     );
   });
+}
+
+/** The keys among injected values, as a body might echo them. A body is data, so nothing that may be a setting is taken. */
+export function keysAmong(injected: readonly (readonly [string, string])[]): Buffer[] {
+  return injected.flatMap(([name, value]) => {
+    const key = value.replace(/^(?:Bearer|Basic|Token) +/i, "");
+    const certain = isCredentialName(name) ? key.length >= KEY_LIKE_LENGTH : /^[a-z\d]{20,}$/i.test(key);
+    return certain ? spellingsOf(key).map((text) => Buffer.from(text)) : [];
+  });
+}
+
+/** As written, as sent in a query, within another URL's query, and in JSON that escapes slashes. */
+function spellingsOf(value: string): string[] {
+  const sent = new URLSearchParams({ "": value }).toString().slice(1);
+  return [...new Set([value, sent, encodeURIComponent(value), encodeURIComponent(sent), value.replaceAll("/", "\\/")])];
 }
 
 /** 132 bits of SHA-256, as text that is safe in any key. */

@@ -18,7 +18,8 @@ export function outgoingOf(exchange: Exchange, dialogue: Dialogue, edits: Edits 
   } else body = upload === undefined ? request.body : (upload.raw ?? upload.stream());
 
   const accepted = request.headers["accept-encoding"];
-  if (dialogue.counts && typeof accepted === "string" && readableCodings(accepted) !== accepted) {
+  const mayRead = dialogue.counts || mount.allKeys.length > 0;
+  if (mayRead && typeof accepted === "string" && readableCodings(accepted) !== accepted) {
     headers = headers.map((text, i) =>
       i % 2 === 1 && headerName(headers[i - 1] as string).lower === "accept-encoding" ? readableCodings(text) : text,
     );

@@ -4,6 +4,7 @@ import type { Dialogue, ReplyReader } from "../protocols/protocol.ts";
 import { Decoder, decodeWhole, isDecodable } from "./codings.ts";
 import type { Exchange } from "./exchange.ts";
 import { filterHeaders, headersFor } from "./headers.ts";
+import { Mask } from "./mask.ts";
 import { relinked } from "./redirects.ts";
 import type { Head, UpstreamCall } from "./upstream-call.ts";
 
@@ -36,6 +37,9 @@ export class Relay {
   #head: Head | undefined = undefined;
   #reader: ReplyReader | undefined = undefined;
   #decoder: Decoder | undefined = undefined;
+  #mask: Mask | undefined = undefined;
+  /** The caller gets what is left of the decoded body after the mask and the reader, not the upstream's own bytes. */
+  #rewrites = false;
   /** Nothing goes to the caller until `finish`. */
   #holding = false;
   /** Bytes for the caller that have not been written. */
@@ -66,7 +70,7 @@ export class Relay {
       const chunks = upstream.take();
       ended = upstream.ended;
       for (const chunk of chunks) {
-        if (!this.#reader?.filters) this.#pass(chunk);
+        if (!this.#rewrites) this.#pass(chunk);
         if (this.#decoder !== undefined) await this.#decoder.push(chunk);
         else this.#read(chunk);
       }
@@ -77,7 +81,8 @@ export class Relay {
     this.complete = this.#reader?.result !== undefined || upstream.error === undefined || this.#head?.status === 304;
     if (!upstream.ended) void this.#dropEpilogue();
     else if (this.#decoder !== undefined && this.complete && !(await this.#decoder.end()))
-      this.complete = !this.#reader?.filters;
+      this.complete = !this.#rewrites;
+    if (this.#mask !== undefined && this.complete && this.#reader?.result === undefined) this.#show(this.#mask.end());
     this.#decoder?.destroy();
     if (upstream.tunnel !== undefined) await this.#tunnel(upstream.tunnel);
     this.#exchange.onLeave = undefined;
@@ -96,7 +101,7 @@ export class Relay {
   async plain(): Promise<Buffer | undefined> {
     const pieces = this.copy()?.body;
     const body = pieces?.length === 1 ? pieces[0] : pieces && Buffer.concat(pieces);
-    const plain = body && (await decodeWhole(body, this.#reader?.filters ? undefined : this.#head?.coding));
+    const plain = body && (await decodeWhole(body, this.#rewrites ? undefined : this.#head?.coding));
     return typeof plain === "string" ? undefined : plain;
   }
 
@@ -143,7 +148,8 @@ export class Relay {
     if (head.redirects || exchange.mount.echoes.length > 0) head.headers = relinked(head.headers, exchange);
     this.#holding = exchange.capture !== undefined;
     const partial = status === 206 || status === 304 || status === 101 || exchange.request.method === "HEAD";
-    if (!partial && isDecodable(coding)) {
+    const readable = !partial && isDecodable(coding);
+    if (readable) {
       this.#reader = this.#dialogue.reader(head);
       this.#holding ||= wants.edit && this.#reader === undefined && status !== 204 && this.#dialogue.annotatable(head);
       if (wants.read || (status < 300 && this.#dialogue.inspect !== undefined)) this.#room = MAX_PARSED_BYTES;
@@ -152,16 +158,27 @@ export class Relay {
     if (this.#holding) this.#room = MAX_PARSED_BYTES;
     if (head.bytes > this.#room && exchange.capture === undefined) this.#holding = false;
     else if (this.#room > 0) this.#copy = [];
-    if (this.#reader === undefined) return;
-    if (this.#reader.filters) head.headers = filterHeaders(head.headers, ({ ofTheBytes }) => !ofTheBytes);
+    const keys =
+      status >= 300 || exchange.request.method === "TRACE" ? exchange.mount.allKeys : exchange.mount.queryKeys;
+    if (keys.length > 0 && (readable || coding === undefined)) this.#mask = new Mask(keys);
+    if (this.#reader === undefined && this.#mask === undefined) return;
+    const filters = this.#reader?.filters === true;
+    this.#rewrites = filters || this.#mask !== undefined;
+    if (filters || (this.#rewrites && coding !== undefined))
+      head.headers = filterHeaders(head.headers, ({ ofTheBytes }) => !ofTheBytes);
     if (coding !== undefined) this.#decoder = new Decoder(coding, (chunk) => this.#read(chunk));
   }
 
   #read(chunk: Buffer): true {
-    const reader = this.#reader;
-    const passed = reader?.push(chunk);
-    if (passed !== undefined && reader?.filters) this.#pass(passed);
+    this.#show(this.#mask?.push(chunk) ?? chunk);
     return true;
+  }
+
+  #show(chunk: Buffer): void {
+    const reader = this.#reader;
+    const filtered = reader?.push(chunk);
+    const passed = reader?.filters ? filtered : chunk;
+    if (passed !== undefined && this.#rewrites) this.#pass(passed);
   }
 
   #pass(chunk: Buffer): void {

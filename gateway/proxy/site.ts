@@ -3,7 +3,7 @@ import type { Policy, ProtocolName, Route, Tool, Upstream } from "../../policies
 import type { Protocol, ProtocolFactory } from "../protocols/protocol.ts";
 import { BrowserGuard } from "./browser.ts";
 import type { Connections, Origin } from "./connections.ts";
-import { echoesOf } from "./credentials.ts";
+import { echoesOf, keysAmong } from "./credentials.ts";
 import { Keyring } from "./keyring.ts";
 
 /** Loaded only when a policy uses them: the price list alone takes 50 ms and 6 MB. */
@@ -29,6 +29,9 @@ export interface Mount {
   readonly headers: readonly string[];
   readonly query: string;
   readonly echoes: readonly (readonly [echo: string, harmless: string])[];
+  /** Masked in bodies. Paging links echo the query in any reply, but only errors and TRACE echo headers. */
+  readonly queryKeys: readonly Buffer[];
+  readonly allKeys: readonly Buffer[];
 }
 
 /** Everything that is built from one policy. A reload swaps it whole; a call keeps the one it began with. */
@@ -69,6 +72,8 @@ export async function buildSite(policy: Policy, connections: Connections, loopba
         headers: [...upstream.headers].flat(),
         query: new URLSearchParams([...upstream.query]).toString(),
         echoes: echoesOf(upstream.query),
+        queryKeys: keysAmong([...upstream.query]),
+        allKeys: keysAmong([...upstream.query, ...upstream.headers]),
       }),
     ),
   );
