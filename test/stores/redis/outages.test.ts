@@ -7,9 +7,6 @@ import { until } from "../../support/until.ts";
 import { add, fieldsOf, manualClock, row, set, settlement, txn, within } from "../transactions.ts";
 import { admission, down, fieldsWhenUp, open, reply, settling, up } from "./stores.ts";
 
-/** Under `everysec`, Redis answers before it writes while a slow disk is still syncing. */
-const APPENDING = { appendonly: "yes", appendfsync: "no" };
-
 /** With the default timeout, a busy machine can fail a commit before the test's own outage begins. */
 const commitWhenUp = (store, one) => until(() => store.commit(one).catch(() => false));
 
@@ -163,7 +160,7 @@ describe("a Redis store in an outage", needsRedis, () => {
   });
 
   test("a Redis that restarts from its append-only file has lost nothing", async (t) => {
-    const server = await redis(t, { config: APPENDING });
+    const server = await redis(t, { config: { appendonly: "yes" } });
     const store = await open(t, server.url);
     const { lease } = await store.commit(admission());
     await server.kill();
@@ -282,7 +279,7 @@ describe("a Redis store in an outage", needsRedis, () => {
   }
 
   test("settlements that wait for Redis are bounded, but never those of leases", async (t) => {
-    const server = await redis(t, { config: APPENDING });
+    const server = await redis(t, { config: { appendonly: "yes" } });
     const store = await open(t, server.url);
     const { lease } = await store.commit(admission());
     await server.kill();
