@@ -31,6 +31,11 @@ export class ClientConnection {
     return this.#current()?.headersSent === true;
   }
 
+  /** Some request still awaits the end of its reply. */
+  get answering(): boolean {
+    return this.#current() !== undefined;
+  }
+
   /** Returns how many requests now await their replies. */
   begin(res: ServerResponse): number {
     if (this.#replies.length === 1 && this.#replies[0]?.writableEnded) this.#replies[0] = res;

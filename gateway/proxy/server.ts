@@ -103,15 +103,19 @@ export class AgentServer {
   }
 
   #refuseMalformed({ code = "" }: NodeJS.ErrnoException, socket: Duplex): void {
+    const connection = this.#connections.get(socket);
     // The parser reports every further byte of a request that it has given up on.
     if (socket.writableEnded && code.startsWith("HPE_")) return;
-    if (!socket.writable || code.startsWith("ECONN") || this.#connections.get(socket)?.replying) {
+    if (!socket.writable || code.startsWith("ECONN") || connection?.replying) {
       socket.destroy();
       return;
     }
     const [failure, message] = parserFailures[code] ?? ["bad_request", `The request is not valid HTTP/1.1 (${code}).`];
     const { status, headers, body } = failureReply(new Failure(failure, message), undefined);
     const lines = headers.map((text, i) => (i % 2 === 0 ? `${text}: ` : `${text}\r\n`)).join("");
-    socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\n${lines}\r\n${body}`);
+    socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\n${lines}\r\n${body}`, () => {
+      // A request that has been told it failed must not go on to the upstream.
+      if (connection?.answering) socket.destroy();
+    });
   }
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { until } from "../../support/until.ts";
-import { capAt, head, setUp, used, wire } from "./support.ts";
+import { capAt, head, idle, setUp, used, wire } from "./support.ts";
 
 const REST = Buffer.alloc(33 * 2 ** 20, "x");
 
@@ -41,4 +41,14 @@ test("a caller that stays after its last reply is cut off, and makes no more cal
   }
   assert.equal(api.seen.length, 2);
   assert.equal(await used(running), 2);
+});
+
+test("a request that was answered with 408 does not go upstream when the rest of it comes", async (t) => {
+  const { api, running } = await setUp(t, {}, undefined, { stallMs: 300 });
+  const line = wire(t, running, `${head("POST /api/search", "Content-Length: 4")}ab`);
+  line.socket.allowHalfOpen = true;
+  await until(() => line.received.startsWith("HTTP/1.1 408 ") && line.socket.readableEnded);
+  line.socket.write("cd");
+  await until(() => idle(running));
+  assert.deepEqual([api.seen.length, await used(running)], [0, 0]);
 });
