@@ -5,6 +5,8 @@ import { MAX_EVENT_BYTES } from "../../bounds.ts";
 
 const LF = 0x0a;
 const CR = 0x0d;
+/** Memory that is never written to costs nothing, while each outgrown buffer waits for the garbage collector. */
+const GROWTH = 8;
 const NOTHING = Buffer.alloc(0);
 
 /** Everything that `push` returns, followed by `rest()`, is exactly the bytes that were pushed. Nothing throws. */
@@ -13,6 +15,8 @@ export class EventSplitter {
   overflowed = false;
   #held = NOTHING;
   #heldBytes = 0;
+  /** The event under way has outgrown the limit, so there is no use in holding the rest of it. */
+  #spilling = false;
   #lineEmpty = true;
   /** The last chunk ended with a CR, which may be half of a CRLF: that of a line, or that of a whole event. */
   #danglingCr: "line" | "event" | undefined;
@@ -57,9 +61,11 @@ export class EventSplitter {
       if (cr !== -1 && cr < at) cr = chunk.indexOf(CR, at);
     }
     if (at < chunk.length) this.#lineEmpty = false;
-    if (this.#heldBytes + chunk.length - eventStart > MAX_EVENT_BYTES) {
+    if (this.#spilling || this.#heldBytes + chunk.length - eventStart > MAX_EVENT_BYTES) {
+      if (this.#heldBytes > 0) events.push(this.rest());
+      events.push(chunk.subarray(eventStart));
       this.overflowed = true;
-      events.push(this.#take(chunk.subarray(eventStart)));
+      this.#spilling = true;
     } else if (eventStart < chunk.length) this.#hold(chunk.subarray(eventStart));
     return events;
   }
@@ -73,7 +79,7 @@ export class EventSplitter {
   #hold(bytes: Buffer): void {
     const needed = this.#heldBytes + bytes.length;
     if (needed > this.#held.length) {
-      const grown = Buffer.allocUnsafe(Math.max(needed, Math.min(needed * 2, MAX_EVENT_BYTES)));
+      const grown = Buffer.allocUnsafe(Math.max(needed, Math.min(needed * GROWTH, MAX_EVENT_BYTES)));
       this.#held.copy(grown, 0, 0, this.#heldBytes);
       this.#held = grown;
     }
@@ -81,6 +87,7 @@ export class EventSplitter {
   }
 
   #take(tail: Buffer): Buffer {
+    this.#spilling = false;
     if (this.#heldBytes === 0) return tail;
     this.#hold(tail);
     const event = this.#held.subarray(0, this.#heldBytes);

@@ -73,6 +73,7 @@ test("an endless event is handed over in pieces, and the next is split as usual"
     assert.ok(held <= MAX_EVENT_BYTES);
   }
   assert.ok(splitter.overflowed);
+  assert.equal(held, 0);
   assert.equal(eventData(splitter.push(Buffer.from("\n\ndata: next\n\n"))[1]), "next");
 });
 
