@@ -32,5 +32,10 @@ async function replay(log: string, files: string[], { json, ...flags }: Options)
   const { formatReport, jsonReport } = await import("../audit/replay/format.ts");
   const policy = await readPolicy(files, { env: process.env, flags, unsetVariables: "placeholder" });
   const report = await replayLog(log, policy);
-  await pipeline(json ? jsonReport(report) : [formatReport(report)], process.stdout);
+  await pipeline(json ? jsonReport(report) : [formatReport(report)], process.stdout).catch(
+    (error: NodeJS.ErrnoException) => {
+      // A reader such as `head` has had all that it wants.
+      if (error.code !== "EPIPE") throw error;
+    },
+  );
 }
