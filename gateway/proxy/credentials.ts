@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { unescape as unescapeQuery } from "node:querystring";
+import { withoutScheme } from "../../policies/load/credentials.ts";
 
 const CREDENTIAL =
   /auth(?!or(?!i[sz]))|key(?!word)|token(?!s|i[sz])|secret|cookie|signature|passw|credential|jwt|^sig$/i;
@@ -44,7 +45,7 @@ export function echoesOf(query: ReadonlyMap<string, string>): [string, string][]
 /** The keys among injected values, as a body might echo them. A body is data, so nothing that may be a setting is taken. */
 export function keysAmong(injected: readonly (readonly [string, string])[]): Buffer[] {
   return injected.flatMap(([name, value]) => {
-    const key = value.replace(/^(?:Bearer|Basic|Token) +/i, "");
+    const key = withoutScheme(value);
     const certain = isCredentialName(name) ? key.length >= KEY_LIKE_LENGTH : /^[a-z\d]{20,}$/i.test(key);
     return certain ? spellingsOf(key).map((text) => Buffer.from(text)) : [];
   });

@@ -39,7 +39,7 @@ export function readCredentials(reader: Reader, upstream: Node, subject: string)
       const variables = reader.substitutions(node);
       for (const variable of variables) names.variables.add(variable.name);
       const secret = variables.length > 0 || CREDENTIAL_NAME.test(name) || value.length >= CREDENTIAL_LENGTH;
-      if (secret) secrets.push(value, value.replace(/^(Bearer|Basic|Token) +/i, ""));
+      if (secret) secrets.push(value, withoutScheme(value));
       secrets.push(...variables.flatMap((variable) => variable.value ?? []));
       names[secret ? "literal" : "other"].push(label);
     }
@@ -49,6 +49,10 @@ export function readCredentials(reader: Reader, upstream: Node, subject: string)
     secrets,
     credentialName: [...names.variables].join(", ") || (names.literal[0] ?? names.other[0]),
   };
+}
+
+export function withoutScheme(value: string): string {
+  return value.replace(/^(?:Bearer|Basic|Token) +/i, "");
 }
 
 function headerProblem(name: string, earlier: ReadonlyMap<string, string>): string | undefined {
