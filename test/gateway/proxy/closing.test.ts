@@ -29,7 +29,7 @@ for (const [name, header, status] of [
 }
 
 test("a caller that stays after its last reply is cut off, and makes no more calls", async (t) => {
-  const { api, running } = await setUp(t, {}, undefined, { stallMs: 1000 });
+  const { api, running } = await setUp(t, {}, undefined, { stallMs: 2000 });
   for (const more of ["x", head("GET /api/search")]) {
     const line = wire(t, running, head("GET /api/search", "Connection: close"));
     line.socket.allowHalfOpen = true;
@@ -44,7 +44,7 @@ test("a caller that stays after its last reply is cut off, and makes no more cal
 });
 
 test("a request that was answered with 408 does not go upstream when the rest of it comes", async (t) => {
-  const { api, running } = await setUp(t, {}, undefined, { stallMs: 300 });
+  const { api, running } = await setUp(t, {}, undefined, { stallMs: 2000 });
   const line = wire(t, running, `${head("POST /api/search", "Content-Length: 4")}ab`);
   line.socket.allowHalfOpen = true;
   await until(() => line.received.startsWith("HTTP/1.1 408 ") && line.socket.readableEnded);
