@@ -2,12 +2,10 @@
 
 import { editMembers } from "../json/edit.ts";
 import { isObject, type JsonObject, parseJson } from "../json/parse.ts";
-import { BYTES, rootStart, valueEnd } from "../json/scan.ts";
+import { OPEN_OBJECT, QUOTE, rootStart, valueEnd } from "../json/scan.ts";
 import type { Params } from "../protocol.ts";
 import { editForm, parseForm } from "./form.ts";
 import { editParts, parseParts, partFields } from "./multipart.ts";
-
-const { OPEN_OBJECT, QUOTE } = BYTES;
 
 export interface BodyParams {
   readonly fields: JsonObject;

@@ -1,9 +1,7 @@
 /** Edits JSON as bytes, so that big numbers, key order and white space survive. Bodies must be valid JSON. */
 
 import type { JsonObject } from "./parse.ts";
-import { BYTES, elementsAt, membersAt, rootStart } from "./scan.ts";
-
-const { OPEN_OBJECT, QUOTE } = BYTES;
+import { elementsAt, membersAt, OPEN_OBJECT, QUOTE, rootStart } from "./scan.ts";
 
 /**
  * Sets and removes members of the object at `path`, which is created if it is absent or is no object. A member is

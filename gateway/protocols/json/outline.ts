@@ -6,9 +6,19 @@
 
 import { isUtf8 } from "node:buffer";
 import { type JsonObject, parseJson } from "./parse.ts";
-import { BYTES, type Span, skipSpace, stringEnd } from "./scan.ts";
-
-const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, LETTER_U, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = BYTES;
+import {
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  LETTER_U,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  type Span,
+  skipSpace,
+  stringEnd,
+} from "./scan.ts";
 
 /** A smaller body, or a shorter string, is parsed sooner than it is cut. */
 const LARGE_BODY_BYTES = 16 * 1024;

@@ -3,9 +3,20 @@
 import { isAscii, isUtf8, transcode } from "node:buffer";
 import { MAX_JSON_DEPTH, MAX_JSON_ITEMS } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
-import { BYTES, isEscaped, isSpace, rootStart, stringAt, stringEnd } from "./scan.ts";
-
-const { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = BYTES;
+import {
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  isEscaped,
+  isSpace,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  rootStart,
+  stringAt,
+  stringEnd,
+} from "./scan.ts";
 
 export type JsonObject = Record<string, unknown>;
 

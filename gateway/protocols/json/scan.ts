@@ -3,20 +3,15 @@
  * offsets that mean nothing.
  */
 
-/** Take these into a module's own constants, which V8 folds into its loops. An import is loaded again at each use. */
-export const BYTES = {
-  QUOTE: 0x22,
-  COMMA: 0x2c,
-  COLON: 0x3a,
-  OPEN_ARRAY: 0x5b,
-  BACKSLASH: 0x5c,
-  CLOSE_ARRAY: 0x5d,
-  LETTER_U: 0x75,
-  OPEN_OBJECT: 0x7b,
-  CLOSE_OBJECT: 0x7d,
-} as const;
-
-const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = BYTES;
+export const QUOTE = 0x22;
+export const COMMA = 0x2c;
+export const COLON = 0x3a;
+export const OPEN_ARRAY = 0x5b;
+export const BACKSLASH = 0x5c;
+export const CLOSE_ARRAY = 0x5d;
+export const LETTER_U = 0x75;
+export const OPEN_OBJECT = 0x7b;
+export const CLOSE_OBJECT = 0x7d;
 
 /** A native search costs about as much to start as reading this many bytes does. */
 const NEAR_BYTES = 24;

@@ -1,7 +1,5 @@
 import { MAX_EVENT_BYTES } from "../../bounds.ts";
-import { BYTES } from "../json/scan.ts";
-
-const { BACKSLASH, CLOSE_OBJECT, OPEN_OBJECT, QUOTE } = BYTES;
+import { BACKSLASH, CLOSE_OBJECT, OPEN_OBJECT, QUOTE } from "../json/scan.ts";
 
 /** Cuts the outermost objects out of JSON as it arrives, which is how Gemini streams without `alt=sse`. */
 export class ObjectSplitter {

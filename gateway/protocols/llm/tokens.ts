@@ -4,9 +4,7 @@
  * in base64. That keeps the guess close on prose without letting dense text pass for cheap.
  */
 
-import { BYTES, type Span } from "../json/scan.ts";
-
-const { BACKSLASH, LETTER_U } = BYTES;
+import { BACKSLASH, LETTER_U, type Span } from "../json/scan.ts";
 
 /** Costs are in sixteenths of a token. */
 const TOKEN = 16;

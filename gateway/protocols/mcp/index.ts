@@ -4,15 +4,13 @@ import { MAX_BATCH_MESSAGES } from "../../bounds.ts";
 import { Failure } from "../../failures.ts";
 import { rawElements } from "../json/edit.ts";
 import { isObject, member, parseJson } from "../json/parse.ts";
-import { BYTES } from "../json/scan.ts";
+import { OPEN_OBJECT } from "../json/scan.ts";
 import type { Batch, Dialogue, ProtocolFactory, Request, RequestHead } from "../protocol.ts";
 import { type Judged, judgedParams } from "../spellings.ts";
 import { callAfresh, callInstead } from "./compose.ts";
 import { McpDialogue, type ToolCall } from "./dialogue.ts";
 import { mergeReplies } from "./merge.ts";
 import { idOf, rpcError } from "./rpc.ts";
-
-const { OPEN_OBJECT } = BYTES;
 
 export const mcp: ProtocolFactory = (upstream, hooks) => {
   const judged = judgedParams(upstream, hooks);
